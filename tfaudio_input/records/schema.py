@@ -10,6 +10,7 @@ import numpy as np
 from tfaudio_input.errors import BadInputError
 
 MEL, LINEAR, WAVEFORM, INPUTS = "mel_targets", "linear_targets", "waveform", "inputs"
+PITCH, ENERGY, DURATIONS = "pitch", "energy", "durations"
 SOFT_EMOTION = "soft_emo_labels"
 EMBEDDINGS = ("arousal_embedding", "valance_embedding")
 SPECTROGRAMS = (MEL, LINEAR)
