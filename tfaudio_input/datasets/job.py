@@ -25,6 +25,7 @@ from tfaudio_input.plan.mix import Mix
 from tfaudio_input.plan.schedule import Plan, Schedule, TooFewItemsError
 from tfaudio_input.plan.selection import repeated_records, select
 from tfaudio_input.plan.splits import TRAIN
+from tfaudio_input.records.columns import Columns, Where, matching
 from tfaudio_input.records.schema import SPECTROGRAMS, STORE_FIELDS, Field
 from tfaudio_input.records.store import Locations, Store
 from tfaudio_input.settings import HParams
@@ -47,12 +48,15 @@ class Job(ABC):
     setting_groups: ClassVar[tuple[str, ...]] = ()
     _checks_training = True
 
-    def __init__(self, hp: HParams, path: Locations, transforms: Iterable[Transform] | None = None) -> None:
+    def __init__(
+        self, hp: HParams, path: Locations, transforms: Iterable[Transform] | None = None, where: Where | None = None
+    ) -> None:
         if not isinstance(hp, HParams):
             raise SettingsError(f"The first argument must be HParams, not {hp!r}. Use HParams.load(preset or folder).")
         self.hp = hp
         self.store = Store(path)
         self.shares = _shares(path)
+        self._outside = {} if where is None else {"left out by where": ~matching(Columns(self.store), where)}
         self._replaces_transforms = transforms is not None
         given = from_tables(hp.transforms) if transforms is None else checked_transforms(transforms)
         self.transforms = Chain([*self.own_transforms(), *given])
@@ -118,7 +122,7 @@ class Job(ABC):
         """Ends a job's constructor: filters and splits the records, and fails now if training would."""
         store, trains = self.store, trains and self._checks_training
         check_transforms_fit(type(self).__name__, self.transforms, self.fields, self.feature_fields())
-        self.selection = selection = select(store, self.hp, filters, valid_count)
+        self.selection = selection = select(store, self.hp, {**self._outside, **filters}, valid_count)
         once_each = np.flatnonzero(~repeated_records(store, np.ones(len(store), bool)))
         self.rows = {**selection.rows, "all": once_each}
         _log.log(logging.WARNING if selection.dropped and trains else logging.INFO, "%s: %s", store.url, selection)
