@@ -16,7 +16,8 @@ from tfaudio_input.cli.main import main
 ROOT = Path(__file__).parent.parent
 STAGES = ["errors", "longarray", "spreadsheet", "textfile", "settings"]
 STAGES += ["corpus", "audio", "features", "text", "records"]
-STAGES += ["conversion", "plan", "batch", "transforms", "delivery", "datasets", "report", "cli", "__main__"]
+STAGES += ["conversion", "plan", "batch", "transforms", "delivery", "datasets", "layers"]
+STAGES += ["report", "cli", "__main__"]
 
 
 def tfaudio(capsys, *arguments):

@@ -54,6 +54,18 @@ def test_flags_override_the_file_which_overrides_the_preset(tmp_path):
     assert (hp.one_hot, dict(hp.mix_audio)) == (False, {"a": 2, "b": 3})
 
 
+@pytest.mark.parametrize("preset", PRESETS)
+def test_saved_settings_load_again(preset, tmp_path):
+    transforms = [{"type": "OneOf", "transforms": [{"type": "Gain", "db": [-3, 3]}]}, {"type": "Normalize"}]
+    changes = {"max_frames": None, "label_map": {'böse "x"': "angry"}, "batch_size": 32, "transforms": transforms}
+    for hp in (HParams.load(preset), HParams.load(preset, **changes)):
+        hp.save(tmp_path / "model" / "settings.toml")
+        loaded = HParams.load(tmp_path / "model" / "settings.toml")
+        assert (loaded, loaded.preset, loaded.given) == (hp, preset, hp.given)
+    with pytest.raises(TFAudioError, match="Name a file"):
+        hp.save(tmp_path)
+
+
 def test_a_flag_set_to_the_global_default_still_overrides_the_preset():
     assert from_command_line("--batch_size=32", default="hifigan").batch_size == 32
 

@@ -21,7 +21,8 @@ hp = HParams.load("tacotron2", batch_size=16)  # A preset, a TOML file or a reco
 hp = hp.replace(max_frames=None)
 ```
 
-A file names its preset and lists what differs; `"none"` stands for `None`. [hparams/](../hparams) has files to copy.
+A file names its preset and lists what differs; `"none"` stands for `None`. [hparams/](../hparams) has files to copy,
+and `hp.save(path)` writes one.
 
 ```toml
 preset = "tacotron2"
@@ -52,7 +53,7 @@ A preset's own values raise none. Records remember which settings you gave when 
 If a records folder here is named like a preset and has other settings, `HParams.load("speaker")` asks which you mean:
 write `"./speaker"` or `"preset:speaker"`.
 """
-TITLES = {"bucket": "Buckets", "tts": "TFDataSet", "wavenet": "WaveNetDataSet", "batch": "Batches"}
+TITLES = {"asr": "ASRDataSet", "bucket": "Buckets", "tts": "TFDataSet", "wavenet": "WaveNetDataSet", "batch": "Batches"}
 TITLES |= {job: f"{job.capitalize()}DataSet" for job in ("emotion", "speaker", "separation", "vocoder")}
 
 

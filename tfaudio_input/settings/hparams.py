@@ -9,6 +9,7 @@ from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any, Self
 
+import tomli_w
 from absl import flags
 
 from tfaudio_input.errors import SettingsError, suggest
@@ -78,6 +79,28 @@ class HParams(Settings):
     def replace(self, **changes: Any) -> Self:
         """A copy with some settings changed."""
         return self.restore(_layered(self.to_dict(), changes), self.preset, self.given | _given(changes))
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Writes a TOML file from which `HParams.load` gives these settings back, to keep beside a model.
+
+        It names the preset, and lists the settings that you gave or that differ from it.
+
+        Example:
+            >>> HParams.load("hifigan", num_mels=100).save("model/settings.toml")
+            >>> HParams.load("model/settings.toml").num_mels
+            100
+        """
+        of_preset = _read_preset(self.preset).to_dict()
+        values = {
+            name: "none" if value is None else _without_none(value)
+            for name, value in self.to_dict().items()
+            if name in self.given or value != of_preset[name]
+        }
+        file = Path(path).expanduser()
+        if "://" in os.fspath(path) or file.is_dir():
+            raise SettingsError(f"Can't save settings as {path}. Name a file on a disk, such as settings.toml.")
+        file.parent.mkdir(parents=True, exist_ok=True)
+        file.write_text(tomli_w.dumps({"preset": self.preset, **values}), encoding="utf-8")
 
     def to_dict(self, *groups: str) -> dict[str, Any]:
         """JSON-ready values of all settings, or of those in the given groups."""
@@ -176,6 +199,13 @@ def _given(values: Mapping[str, Any]) -> frozenset[str]:
         return frozenset(values)
     presets = [{**vars(_DEFAULTS), **preset} for preset in PRESETS.values()]
     return frozenset(name for name, value in values.items() if all(plain(p[name]) != plain(value) for p in presets))
+
+
+def _without_none(value: Any) -> Any:
+    """TOML has no null. In a transform's table, leaving the key out means the same."""
+    if isinstance(value, dict):
+        return {key: _without_none(item) for key, item in value.items() if item is not None}
+    return [_without_none(item) for item in value] if isinstance(value, list) else value
 
 
 def _layered(base: Mapping[str, Any], changes: Mapping[str, Any]) -> dict[str, Any]:
