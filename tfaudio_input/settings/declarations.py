@@ -19,6 +19,7 @@ _storage = partial(_setting, "storage")
 _audio = partial(_setting, "audio")
 _level = partial(_setting, "level")
 _spectrogram = partial(_setting, "spectrogram")
+_pitch = partial(_setting, "pitch")
 _text = partial(_setting, "text")
 _split = partial(_setting, "split")
 _batch = partial(_setting, "batch")
@@ -35,7 +36,9 @@ _reading = partial(_setting, "reading")
 
 @dataclass(frozen=True, kw_only=True, repr=False)
 class Settings:
-    store: tuple[Literal["mel", "linear", "waveform"], ...] = _storage(("mel", "linear"), "What to store of the audio.")
+    store: tuple[Literal["mel", "linear", "waveform", "pitch", "energy"], ...] = _storage(
+        ("mel", "linear"), "What to store of the audio."
+    )
     spectrogram_dtype: Literal["float32", "float16"] = _storage(
         "float32", "How spectrograms are stored. float16 halves disk and reads; batches stay float32."
     )
@@ -104,6 +107,10 @@ class Settings:
         False, "Put the frame's log energy before the mel bands, or in place of cepstrum 0."
     )
     energy_floor: float = _spectrogram(0.0, "A smaller energy is raised to this before the logarithm.", low=0)
+
+    pitch_method: Literal["yin", "pyin"] = _pitch("yin", "How pitch is tracked. pyin is many times slower.")
+    min_pitch: float = _pitch(65.0, "Lowest pitch that is looked for, in Hz.", low=20, high=2000)
+    max_pitch: float = _pitch(800.0, "Highest pitch that is looked for, in Hz.", low=40, high=4000)
 
     cleaner: Literal["english", "english_cased", "basic", "none"] = _text(
         "english",

@@ -156,7 +156,7 @@ class HParams(Settings):
         is_ln = self.compression == "ln"
         ends, bounds = self.db_output_range, list(self.bucket_boundaries)
         rules = [
-            ("store", bool(self.store), "must name at least one of mel, linear and waveform"),
+            ("store", bool(self.store), "must name at least one of mel, linear, waveform, pitch and energy"),
             ("win_length", self.win_length <= self.n_fft, f"must not exceed n_fft={self.n_fft}"),
             ("hop_length", self.hop_length <= self.n_fft, f"must not exceed n_fft={self.n_fft}"),
             ("fmax", no_mels or (self.fmax or 0) <= nyquist, f"must not exceed half of sample_rate={self.sample_rate}"),
@@ -166,6 +166,16 @@ class HParams(Settings):
             ("num_cepstra", "linear" not in self.store or not self.num_cepstra, "can't go with linear spectrograms"),
             ("log_energy", is_ln or not self.log_energy, "needs compression=ln, as in the kaldi preset"),
             ("energy_floor", self.log_energy or not self.energy_floor, "needs log_energy=True"),
+            (
+                "min_pitch",
+                1.5 * self.min_pitch <= self.max_pitch,
+                f"must not exceed two thirds of max_pitch={self.max_pitch}",
+            ),
+            (
+                "max_pitch",
+                "pitch" not in self.store or self.max_pitch <= nyquist / 2,
+                f"must not exceed a quarter of sample_rate={self.sample_rate}",
+            ),
             ("db_output_range", len(ends) == 2 and ends[0] < ends[1], "must be two rising numbers"),
             ("min_frames", self.min_frames <= (self.max_frames or math.inf), f"exceeds max_frames={self.max_frames}"),
             ("bucket_boundaries", bounds == sorted(set(bounds)), "must rise"),

@@ -16,6 +16,41 @@ _POWER_400: dict[str, Any] = {
     "hop_length": 160,
     "spectrum": "power",
 }
+_HIFIGAN: dict[str, Any] = {
+    **_UNTOUCHED,
+    "store": ("mel", "waveform"),
+    "sample_rate": 22050,
+    "peak": 0.95,
+    "n_fft": 1024,
+    "win_length": 1024,
+    "hop_length": 256,
+    "framing": "hifigan",
+    "power_epsilon": 1e-9,
+    "fmax": 8000.0,
+    "compression": "ln",
+    "log_floor": 1e-5,
+    "batch_size": 16,
+}
+_KALDI: dict[str, Any] = {
+    **_WAVEFORM,
+    "features": "mel",
+    "waveform_scale": 32768.0,
+    "remove_dc": True,
+    "preemphasis": 0.97,
+    "preemphasis_per_frame": True,
+    "n_fft": 512,
+    "win_length": 400,
+    "window": "povey",
+    "hop_length": 160,
+    "framing": "kaldi",
+    "pad_mode": "symmetric",
+    "spectrum": "power",
+    "fmin": 20.0,
+    "mel_scale": "kaldi",
+    "mel_area_norm": False,
+    "compression": "ln",
+    "log_floor": 2.0**-23,
+}
 
 PRESETS: dict[str, dict[str, Any]] = {
     "emotion_tts": {},  # thuhcsi/icassp2021-emotion-tts
@@ -36,21 +71,8 @@ PRESETS: dict[str, dict[str, Any]] = {
         "symbols": "tacotron2",
         "max_frames": 900,
     },
-    "hifigan": {  # jik876/hifi-gan
-        **_UNTOUCHED,
-        "store": ("mel", "waveform"),
-        "sample_rate": 22050,
-        "peak": 0.95,
-        "n_fft": 1024,
-        "win_length": 1024,
-        "hop_length": 256,
-        "framing": "hifigan",
-        "power_epsilon": 1e-9,
-        "fmax": 8000.0,
-        "compression": "ln",
-        "log_floor": 1e-5,
-        "batch_size": 16,
-    },
+    "hifigan": _HIFIGAN,  # jik876/hifi-gan
+    "fastspeech": {**_HIFIGAN, "store": ("mel", "pitch", "energy")},
     "whisper": {**_POWER_400, "framing": "centered_drop_last", "compression": "whisper", "log_floor": 1e-10},
     "ge2e": {  # torchaudio's MelSpectrogram
         **_POWER_400,
@@ -70,26 +92,7 @@ PRESETS: dict[str, dict[str, Any]] = {
         "split_by": "speaker",
         "valid_fraction": 0.2,
     },
-    "kaldi": {  # compute-fbank-feats, with 80 bins and no dither
-        **_WAVEFORM,
-        "features": "mel",
-        "waveform_scale": 32768.0,
-        "remove_dc": True,
-        "preemphasis": 0.97,
-        "preemphasis_per_frame": True,
-        "n_fft": 512,
-        "win_length": 400,
-        "window": "povey",
-        "hop_length": 160,
-        "framing": "kaldi",
-        "pad_mode": "symmetric",
-        "spectrum": "power",
-        "fmin": 20.0,
-        "mel_scale": "kaldi",
-        "mel_area_norm": False,
-        "compression": "ln",
-        "log_floor": 2.0**-23,
-    },
+    "kaldi": _KALDI,  # compute-fbank-feats, with 80 bins and no dither
     "wavenet": {**_WAVEFORM, "batch_size": 16},  # basveeling/wavenet
     "emotion": {**_WAVEFORM, "split_by": "speaker", "valid_fraction": 0.2},
     "speaker": {**_WAVEFORM, "batch_size": 128},  # hyperion

@@ -5,7 +5,7 @@ from typing import Any
 
 from tfaudio_input.settings.hparams import HParams
 
-STORED_GROUPS = ("storage", "audio", "level", "spectrogram", "text")
+STORED_GROUPS = ("storage", "audio", "level", "spectrogram", "pitch", "text")
 # The spectrogram settings that leave linear spectrograms as they are.
 MEL_ONLY = (
     *("num_mels", "fmin", "fmax", "mel_scale", "mel_area_norm"),
@@ -27,11 +27,14 @@ def stored_settings(hp: HParams) -> dict[str, Any]:
 
 
 def settings_behind(field: str, hp: HParams) -> list[str]:
-    """The settings that shape a standard field: "inputs", a spectrogram, or audio."""
+    """The settings that shape a standard field: "inputs", a spectrogram, "pitch", "energy", or audio."""
     if field == "inputs":
         return list(hp.to_dict("text"))
     level = [name for name in hp.to_dict("level") if hp.trim_db or not name.endswith("_length")]
-    if not field.endswith("_targets"):
+    if field == "pitch":
+        trimming = [name for name in level if name.startswith("trim_")]
+        return ["sample_rate", "n_fft", "win_length", "hop_length", "framing", *hp.to_dict("pitch"), *trimming]
+    if field != "energy" and not field.endswith("_targets"):
         return [*hp.to_dict("audio"), *level]
     spectrogram = [name for name in hp.to_dict("spectrogram") if field == "mel_targets" or name not in MEL_ONLY]
     return ["sample_rate", *spectrogram, *level]
