@@ -4,6 +4,7 @@ import re
 import shutil
 import subprocess
 import sys
+from importlib.util import find_spec
 from pathlib import Path
 
 import pytest
@@ -34,6 +35,8 @@ def test_the_examples_run(page, workplace, tmp_path, monkeypatch):
     monkeypatch.chdir(shutil.copytree(workplace, tmp_path / "copy"))
     known, namespace = set(flags.FLAGS), {}
     for number, example in enumerate(examples(page), start=1):
+        if not all(map(find_spec, re.findall(r"^(?:import|from) (torch|transformers)\b", example, re.MULTILINE))):
+            continue  # The tests don't install these.
         exec(compile(example, f"{page.name}, example {number}", "exec"), namespace)
     for name in [name for name in flags.FLAGS if name.startswith("data_") and name not in known]:
         delattr(flags.FLAGS, name)

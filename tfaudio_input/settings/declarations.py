@@ -21,6 +21,7 @@ _level = partial(_setting, "level")
 _spectrogram = partial(_setting, "spectrogram")
 _pitch = partial(_setting, "pitch")
 _text = partial(_setting, "text")
+_subset = partial(_setting, "subset")
 _split = partial(_setting, "split")
 _batch = partial(_setting, "batch")
 _bucket = partial(_setting, "bucket")
@@ -120,6 +121,15 @@ class Settings:
     unicode_form: Literal["NFC", "NFD", "NFKC", "NFKD"] = _text("NFC", "Unicode normal form of the text.")
     symbols: str = _text("emotion_tts", "emotion_tts, tacotron2, corpus (learn them), or a file with one per line.")
     phoneme_language: str | None = _text(None, "Turn text into phonemes with this espeak-ng language, such as en-us.")
+
+    exclude: str | None = _subset(None, "A file of uids to leave out: one per line, or a table with a uid column.")
+    speakers: tuple[str, ...] = _subset((), "Keep only these speakers. Empty keeps all.")
+    emotions: tuple[str, ...] = _subset((), "Keep only the records with these stored emotions. Empty keeps all.")
+    min_seconds: float = _subset(0.0, "Leave out shorter records.", low=0)
+    max_seconds: float | None = _subset(None, "Leave out longer records.", low=0.001)
+    max_hours: float | None = _subset(
+        None, "Train on at most this much. A smaller amount lies within a larger.", low=1e-6
+    )
 
     official_splits: bool = _split(True, "Keep the corpus's own splits. False pools them all, test data included.")
     valid_fraction: float = _split(0.05, "Share held out when the corpus has no validation split.", low=0, high=0.9)

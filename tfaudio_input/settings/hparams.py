@@ -116,8 +116,15 @@ class HParams(Settings):
         return {name: value for name, value in values.items() if value != plain(getattr(_DEFAULTS, name))}
 
     def for_manifest(self) -> dict[str, Any]:
-        """The manifest's keys that `restore` takes back."""
-        return {"settings": self.to_dict(), "preset": self.preset, "given_settings": sorted(self.given)}
+        """The manifest's keys that `restore` takes back. A subset is one run's choice, so records don't keep it."""
+        hp = self.without_subset()
+        return {"settings": hp.to_dict(), "preset": hp.preset, "given_settings": sorted(hp.given)}
+
+    def without_subset(self) -> Self:
+        """A copy that selects every record: `exclude`, `speakers` and the like are at their defaults."""
+        subset = self.to_dict("subset").keys()
+        values = {name: value for name, value in self.to_dict().items() if name not in subset}
+        return self.restore(values, self.preset, self.given - subset)
 
     @property
     def num_spec(self) -> int:
@@ -178,6 +185,11 @@ class HParams(Settings):
             ),
             ("db_output_range", len(ends) == 2 and ends[0] < ends[1], "must be two rising numbers"),
             ("min_frames", self.min_frames <= (self.max_frames or math.inf), f"exceeds max_frames={self.max_frames}"),
+            (
+                "min_seconds",
+                self.min_seconds <= (self.max_seconds or math.inf),
+                f"exceeds max_seconds={self.max_seconds}",
+            ),
             ("bucket_boundaries", bounds == sorted(set(bounds)), "must rise"),
             (
                 "max_shapes",
@@ -270,9 +282,9 @@ def _read_file(path: Path) -> HParams:
     try:
         values = tomllib.loads(read_text(path))
         preset = _read_preset(values.pop("preset", DEFAULT_PRESET))
-        symbols = values.get("symbols")
-        if isinstance(symbols, str) and (path.parent / symbols).is_file():
-            values["symbols"] = str(path.parent / symbols)
+        for name in ("symbols", "exclude"):
+            if isinstance(file := values.get(name), str) and (path.parent / file).is_file():
+                values[name] = str(path.parent / file)
         if "transforms" in values:
             values["transforms"] = _with_records_beside(path.parent, values["transforms"])
         return preset.replace(**values)

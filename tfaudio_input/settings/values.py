@@ -93,6 +93,8 @@ def _convert(kind: Any, value: Any) -> Any:
     elif origin is tuple:
         items = _split(value) if isinstance(value, str) else value
         if hasattr(items, "__iter__") and not isinstance(items, Mapping):
+            if arguments[0] is str:  # Speakers are often numbered.
+                items = [str(item) if isinstance(item, numbers.Integral) else item for item in items]
             return tuple(_convert(arguments[0], item) for item in items)
     elif origin is Mapping:
         pairs = dict(map(_split_pair, _split(value))) if isinstance(value, str) else value
