@@ -161,6 +161,14 @@ class Settings:
     length_rounding: Literal["trim", "pad"] = _tts("trim", "How lengths become multiples of outputs_per_step.")
     short_text_symbols: int = _tts(70, "Drop text under this many symbols whose audio is long. 0 keeps it.", low=0)
     short_text_max_frames: int = _tts(700, "The most frames that such short text may have.", low=0)
+    interpolate_pitch: bool = _tts(False, "Fill unvoiced frames of `pitch` linearly, holding both ends.")
+    log_pitch: bool = _tts(False, "Serve the natural logarithm of `pitch`. Unvoiced frames stay 0.")
+    average_per_phone: bool = _tts(False, "Serve `pitch` and `energy` as each phone's mean, by `durations`.")
+    normalize_prosody: bool = _tts(False, "Give `pitch` and `energy` mean 0 and deviation 1 over the training split.")
+    intersperse_blanks: bool = _tts(False, "Put id 0 around and between the symbols of `inputs`, as VITS does.")
+    guided_attention_sigma: float = _tts(
+        0.2, "Width of the diagonal that `guided_attention` leaves free.", low=0.05, high=1
+    )
 
     quantization: Literal["mu_law", "linear"] = _wavenet("mu_law", "How samples become codes.")
     output_bins: int = _wavenet(256, "Number of codes. μ is one less.", low=2, high=65536)
