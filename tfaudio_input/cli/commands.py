@@ -100,6 +100,7 @@ def _describe_flags(values: flags.FlagValues) -> None:
     flags.DEFINE_bool("json", False, "Print JSON rather than text.", values)
     flags.DEFINE_string("html", None, "Write one self-contained page with plots and playable samples.", values)
     flags.DEFINE_string("table", None, "Write one row per utterance, as CSV or (for .tsv) TSV.", values)
+    flags.DEFINE_string("write_exclude", None, "Write the flagged uids to a new file, for --exclude.", values)
 
 
 def _describe(values: flags.FlagValues, folder: str) -> None:
@@ -140,7 +141,7 @@ COMMANDS = {
     ),
     "describe": Command(
         "Show what is in the records, and what is wrong with them.",
-        "DIR [--json] [--html=FILE] [--table=FILE] [--<setting>=VALUE ...]",
+        "DIR [--json] [--html=FILE] [--table=FILE] [--write_exclude=FILE] [--<setting>=VALUE ...]",
         _describe,
         _describe_flags,
         takes_settings=True,

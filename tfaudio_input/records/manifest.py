@@ -24,6 +24,7 @@ class Shard:
     records: Count
     bytes: Count
     digest: str  # Of its records' checksums.
+    append: Annotated[int, msgspec.Meta(ge=0, lt=2**31)] = 0  # Which append brought its records. 0 is the conversion.
 
 
 @dataclass(frozen=True)
@@ -55,6 +56,7 @@ class Manifest:
     additions: dict[str, str] = field(default_factory=dict)  # Added field to the fingerprint of its source.
     extractors: dict[str, str] = field(default_factory=dict)  # Extracted field to the fingerprint of the code.
     categories: dict[str, list[str]] = field(default_factory=dict)  # The names behind the index's ids.
+    sorted_names: dict[str, Count] = field(default_factory=dict)  # How many of those came before any append.
     shards: list[Shard] = field(default_factory=list)
     columns: dict[str, Column] = field(default_factory=dict)
 
@@ -65,6 +67,12 @@ class Manifest:
     @property
     def records(self) -> int:
         return sum(shard.records for shard in self.shards)
+
+    def names(self, category: str) -> list[str]:
+        """The speakers or emotions in the order of their ids: sorted, and then those that appends brought."""
+        names = self.categories[category]
+        count = self.sorted_names.get(category, len(names))
+        return sorted(names[:count]) + names[count:]
 
     @property
     def index_name(self) -> str:

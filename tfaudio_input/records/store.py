@@ -62,8 +62,7 @@ class Store:
         self.shards = [(folder, shard) for folder in self.folders for shard in folder.manifest.shards]
         self.schema = self._joined_schema()
         self.categories = {
-            name: in_order_of_arrival(sorted(folder.manifest.categories[name]) for folder in folders)
-            for name in CATEGORIES
+            name: in_order_of_arrival(folder.manifest.names(name) for folder in folders) for name in CATEGORIES
         }
         self._records = sum(folder.manifest.records for folder in self.folders)
         self._columns: dict[str, np.ndarray] = {}
@@ -85,6 +84,12 @@ class Store:
     def shard_of(self) -> np.ndarray:
         """[records] position in `shards`."""
         return np.arange(len(self.shards), dtype=np.int32).repeat([shard.records for _, shard in self.shards])
+
+    @cached_property
+    def append_of(self) -> np.ndarray:
+        """[records] which append brought each record to its folder. 0 is the first conversion."""
+        appends = np.array([shard.append for _, shard in self.shards], np.int32)
+        return appends.repeat([shard.records for _, shard in self.shards])
 
     @cached_property
     def block_sums_start(self) -> np.ndarray:
