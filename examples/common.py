@@ -19,9 +19,8 @@ def prepare(job: str) -> tuple[HParams, str]:
     """The settings (hparams/<job>.toml with the flags on top), and the records folder, converted if need be."""
     hp = HParams.from_flags(Path(__file__).resolve().parent.parent / "hparams" / f"{job}.toml")
     if CORPUS.value:
-        print(
-            convert(CORPUS.value, RECORDS.value, hp.without_subset())
-        )  # Finished records are checked, and left as they are.
+        # Finished records are checked, and left as they are.
+        print(convert(CORPUS.value, RECORDS.value, hp.without_subset()))
     keras.utils.set_random_seed(hp.seed)
     return hp, RECORDS.value
 

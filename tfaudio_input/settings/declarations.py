@@ -26,6 +26,7 @@ _split = partial(_setting, "split")
 _batch = partial(_setting, "batch")
 _bucket = partial(_setting, "bucket")
 _tts = partial(_setting, "tts")
+_asr = partial(_setting, "asr")
 _wavenet = partial(_setting, "wavenet")
 _emotion = partial(_setting, "emotion")
 _speaker = partial(_setting, "speaker")
@@ -142,8 +143,8 @@ class Settings:
     seed: int = _batch(0, "Changes the order, crops and augmentations, never the split.", low=0)
     features: str | None = _batch(
         None,
-        "The field that emotion, speaker and vocoder batches serve. None is the first of `store` that the records "
-        "hold, or a vocoder's mel.",
+        "The field that recognition, emotion, speaker and vocoder batches serve. None is the first of `store` that "
+        "the records hold, or a vocoder's mel.",
     )
 
     bucket_by: Literal["frames", "text"] = _bucket("frames", "The length that batch mates share.")
@@ -168,6 +169,17 @@ class Settings:
     intersperse_blanks: bool = _tts(False, "Put id 0 around and between the symbols of `inputs`, as VITS does.")
     guided_attention_sigma: float = _tts(
         0.2, "Width of the diagonal that `guided_attention` leaves free.", low=0.05, high=1
+    )
+
+    pad_id: int = _asr(0, "The id that pads `tokens`. Transformers' losses ignore -100.", low=-(2**31), high=2**31 - 1)
+    pad_to_seconds: float | None = _asr(
+        None,
+        "Pad every row to this length, and drop longer ones. None pads to a batch's longest.",
+        low=0.001,
+        high=3600,
+    )
+    subsampling: int | None = _asr(
+        None, "Frames (samples, for waveforms) per output of a CTC model. Drops what it can't align.", low=1
     )
 
     quantization: Literal["mu_law", "linear"] = _wavenet("mu_law", "How samples become codes.")

@@ -73,7 +73,14 @@ PRESETS: dict[str, dict[str, Any]] = {
     },
     "hifigan": _HIFIGAN,  # jik876/hifi-gan
     "fastspeech": {**_HIFIGAN, "store": ("mel", "pitch", "energy")},
-    "whisper": {**_POWER_400, "framing": "centered_drop_last", "compression": "whisper", "log_floor": 1e-10},
+    "whisper": {
+        **_POWER_400,
+        "framing": "centered_drop_last",
+        "compression": "whisper",
+        "log_floor": 1e-10,
+        "pad_to_seconds": 30.0,
+        "pad_id": -100,
+    },
     "ge2e": {  # torchaudio's MelSpectrogram
         **_POWER_400,
         "num_mels": 40,
@@ -93,6 +100,7 @@ PRESETS: dict[str, dict[str, Any]] = {
         "valid_fraction": 0.2,
     },
     "kaldi": _KALDI,  # compute-fbank-feats, with 80 bins and no dither
+    "asr": {**_KALDI, "cleaner": "basic", "symbols": "corpus"},
     "wavenet": {**_WAVEFORM, "batch_size": 16},  # basveeling/wavenet
     "emotion": {**_WAVEFORM, "split_by": "speaker", "valid_fraction": 0.2},
     "speaker": {**_WAVEFORM, "batch_size": 128},  # hyperion
