@@ -211,6 +211,9 @@ class Settings:
         "uniform", "How often speakers are drawn: uniform, duration, or weights as in anna=2,ben=1.", low=0
     )
     weight_exponent: float = _speaker(1.0, "Duration weights are raised to this power.", low=-4, high=4)
+    feature_rate: float | None = _speaker(
+        None, "Frames per second of stored features of your own. None finds it from their lengths.", low=0.001
+    )
 
     sources: Mapping[str, str] = _separation(
         {}, "Source to stems, as in vocals=vocals,rhythm=drums+bass,rest=*. Empty makes each stem a source."
