@@ -26,6 +26,7 @@ pytest.importorskip("s3fs")
 moto_server = pytest.importorskip("moto.server")
 serving = pytest.importorskip("werkzeug.serving")
 BUCKETS = (f"bucket-{number}" for number in itertools.count())
+LASTING, PASSING = ("400 Bad Request", "Broken"), ("503 Service Unavailable", "SlowDown")
 
 
 class Server:
@@ -35,14 +36,16 @@ class Server:
         self.app = moto_server.create_backend_app("s3")
         self.requests = []
         self.fails = lambda method, path: False
+        self.failure = LASTING
 
     def __call__(self, environ, respond):
         request = environ["REQUEST_METHOD"], environ["PATH_INFO"]
         self.requests.append(request)
         if self.fails(*request):
             environ["wsgi.input"].read(int(environ.get("CONTENT_LENGTH") or 0))
-            respond("400 Bad Request", [("Content-Type", "application/xml")])  # The client leaves retrying this to us.
-            return [b"<Error><Code>Hiccup</Code><Message>out of order</Message></Error>"]
+            status, code = self.failure
+            respond(status, [("Content-Type", "application/xml")])
+            return [f"<Error><Code>{code}</Code><Message>out of order</Message></Error>".encode()]
         return self.app(environ, respond)
 
 
@@ -52,8 +55,7 @@ def running(tmp_path_factory):
     server = Server()
     listener = serving.make_server("127.0.0.1", 0, server, threaded=True)
     threading.Thread(target=listener.serve_forever, daemon=True).start()
-    with s3_clients_use(listener.port, tmp_path_factory.mktemp("aws")) as patch:
-        patch.setattr(storage, "FIRST_RETRY_SECONDS", 0.001)
+    with s3_clients_use(listener.port, tmp_path_factory.mktemp("aws")):
         yield server
     listener.shutdown()
 
@@ -61,7 +63,7 @@ def running(tmp_path_factory):
 @pytest.fixture
 def server(running):
     yield running
-    running.fails = lambda method, path: False
+    running.fails, running.failure = lambda method, path: False, LASTING
 
 
 @pytest.fixture
@@ -104,18 +106,28 @@ def test_about_one_request_per_utterance(server, url, tmp_path):
     assert repr(got) == repr(take(local.generator("train"), 3))
 
 
-def test_retries_mend_a_hiccup_and_end_on_an_outage(server, url):
+def test_the_client_retries_an_error_that_can_pass(server, url):
     records = Records(write_tts(url, [5, 6]))
     records[0]
-    turns = itertools.cycle([True, True, False])
+    turns = itertools.cycle([True, False])
+    server.failure = PASSING
     server.fails = lambda method, path: path.endswith(".tfr") and method == "GET" and next(turns)
     assert (records[1]["spec_lengths"], verify(url)) == (6, [])
-    server.fails = lambda method, path: True
+
+
+@pytest.mark.parametrize("failure", [LASTING, ("403 Forbidden", "AccessDenied"), ("404 Not Found", "NoSuchKey")])
+def test_an_error_that_cannot_pass_fails_at_once(server, url, failure):
+    files = storage.open_storage(write_tts(url, [5, 6]))
+    records = Records(url)
+    records[0]
+    server.failure, server.fails = failure, lambda method, path: True
     server.requests.clear()
-    with pytest.raises(TFAudioError, match=r"shard-00000\.tfr.*out of order.*5 times"):
+    with pytest.raises(OSError, match="out of order"):
+        files.read("shard-00000.tfr", 0, 8)
+    assert len(server.requests) == 1
+    with pytest.raises(TFAudioError, match=r"shard-00000\.tfr.*out of order"):
         records[1]
-    assert len(server.requests) == 1 + storage.ATTEMPTS
-    with pytest.raises(TFAudioError, match="out of order"):
+    with pytest.raises(TFAudioError, match=url):
         Records(url)
 
 

@@ -3,11 +3,9 @@
 import contextlib
 import os
 import tempfile
-import time
 import uuid
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator
-from functools import partial
 from pathlib import Path
 from typing import IO, Any, TypeVar
 
@@ -15,8 +13,6 @@ from tfaudio_input.errors import RecordsError
 
 WORK = ".work"  # A writer's files that are not, or not yet, part of the records.
 DRAFT_SUFFIX = ".partial"
-ATTEMPTS = 5
-FIRST_RETRY_SECONDS = 0.1
 S3_CONNECTIONS = 128
 # A web server needn't list folders or serve byte ranges, and the other clients can't be shared between threads.
 UNUSABLE_PROTOCOLS = frozenset({"http", "https", "ftp", "sftp", "ssh", "smb", "tar", "libarchive"})
@@ -160,7 +156,10 @@ class LocalStorage(Storage):
 
 
 class RemoteStorage(Storage):
-    """It connects anew in each process, so it survives `fork` and pickling."""
+    """It connects anew in each process, so it survives `fork` and pickling.
+
+    Retrying is left to the store's client, which knows the errors that can pass.
+    """
 
     def __init__(self, url: str) -> None:
         self.url = url.rstrip("/")
@@ -209,6 +208,11 @@ class RemoteStorage(Storage):
     def key(self, name: str) -> str:
         return f"{self.root}/{name}"
 
+    def request(self, method: str, *arguments: Any, **options: Any) -> Any:
+        """Calls a method of the file system."""
+        with as_os_error():
+            return getattr(self.fs, method)(*arguments, **options)
+
     def sizes(self) -> dict[str, int]:
         return {name: entry["size"] for name, entry in self._entries("").items() if entry["type"] == "file"}
 
@@ -218,7 +222,7 @@ class RemoteStorage(Storage):
     def _entries(self, folder: str) -> dict[str, dict[str, Any]]:
         key = self.key(folder).rstrip("/")
         try:
-            entries = retried(lambda: self.fs.ls(key, detail=True))
+            entries = self.request("ls", key, detail=True)
         except FileNotFoundError:
             return {}
         # Some stores list the folder itself.
@@ -226,17 +230,17 @@ class RemoteStorage(Storage):
         return {entry["name"].rstrip("/").rsplit("/", 1)[-1]: entry for entry in inside}
 
     def size(self, name: str) -> int:
-        return retried(lambda: self.fs.size(self.key(name)))
+        return self.request("size", self.key(name))
 
     @contextlib.contextmanager
     def open(self, name: str) -> Iterator[IO[bytes]]:
         with tempfile.TemporaryDirectory() as folder:  # A download can be tried again, unlike a stream half read.
-            retried(lambda: self.fs.get_file(self.key(name), f"{folder}/copy"))
+            self.request("get_file", self.key(name), f"{folder}/copy")
             with Path(folder, "copy").open("rb") as file:
                 yield file
 
     def read(self, name: str, start: int, size: int) -> bytes:
-        return retried(lambda: self.fs.cat_file(self.key(name), start=start, end=start + size)) if size else b""
+        return self.request("cat_file", self.key(name), start=start, end=start + size) if size else b""
 
     @contextlib.contextmanager
     def create(self, name: str, permit: str | None = None) -> Iterator[IO[bytes]]:
@@ -245,7 +249,7 @@ class RemoteStorage(Storage):
         with tempfile.NamedTemporaryFile() as file:  # An upload from disk can be tried again.
             yield file
             file.flush()
-            retried(lambda: self.fs.put_file(file.name, self.key(draft)))
+            self.request("put_file", file.name, self.key(draft))
         if permit:
             try:
                 self._check_permit(permit)
@@ -255,13 +259,13 @@ class RemoteStorage(Storage):
             self.move(draft, name)
 
     def move(self, name: str, new_name: str) -> None:
-        retried(lambda: self.fs.cp_file(self.key(name), self.key(new_name)))
+        self.request("cp_file", self.key(name), self.key(new_name))
         self.delete([name])
 
     def delete(self, names: Iterable[str]) -> None:
         for key in map(self.key, names):
             with contextlib.suppress(FileNotFoundError):
-                retried(partial(self.fs.rm_file, key))
+                self.request("rm_file", key)
 
 
 def open_storage(location: Location) -> Storage:
@@ -274,18 +278,19 @@ def _draft_name() -> str:
 
 
 def retried(request: Callable[[], T]) -> T:
-    """The result of a request to a remote store, tried a bounded number of times."""
-    attempt = 0
-    while True:
-        try:
-            return request()
-        except (FileNotFoundError, FileExistsError, PermissionError):
-            raise
-        except Exception as error:  # Each store's client has its own kinds of error.
-            if attempt == ATTEMPTS - 1:
-                raise OSError(f"{error} (tried {ATTEMPTS} times)") from error
-        time.sleep(FIRST_RETRY_SECONDS * 2**attempt)
-        attempt += 1
+    with as_os_error():
+        return request()
+
+
+@contextlib.contextmanager
+def as_os_error() -> Iterator[None]:
+    """Each store's client has its own kinds of error."""
+    try:
+        yield
+    except OSError:
+        raise
+    except Exception as error:
+        raise OSError(str(error) or repr(error)) from error
 
 
 @contextlib.contextmanager
