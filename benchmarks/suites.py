@@ -89,9 +89,10 @@ def jobs(inputs, peers):
         return {"HDF5 loader" if name == "separation" else "soundfile loader": variants}
 
     wavenet = inputs.records("wavenet", speech, "wavenet")
-    generator = {"classic generator": contender("torch_peers.wavenet", peers, corpus=speech, batch_size=16)}
-    yield "WaveNet, one-hot", contend(_ours("WaveNetDataSet", wavenet) | generator)
-    yield "WaveNet, codes", contend(_ours("WaveNetDataSet", wavenet, {"one_hot": False}) | generator)
+    generator = partial(contender, "torch_peers.wavenet", peers, corpus=speech, batch_size=16)
+    for case, one_hot in [("one-hot", True), ("codes", False)]:
+        peer = {"classic generator": [generator(one_hot=one_hot, threads=threads) for threads in (0, 2)]}
+        yield f"WaveNet, {case}", contend(_ours("WaveNetDataSet", wavenet, {"one_hot": one_hot}) | peer)
     sentences = inputs.records("emodb", emodb, "emotion")
     clips = inputs.records("fsdd", fsdd, "emotion", sample_rate=8000, label_chars=(0, 1))
     for case, records, corpus, size in [

@@ -31,19 +31,24 @@ def measure_loader(make_batch, batch_size, workers):
     )
 
 
-def wavenet(corpus, batch_size, length=1152, stride=128):
-    """The classic generator, on codes that are already in memory, run by two threads."""
+def wavenet(corpus, batch_size, one_hot, threads, length=1152, stride=128):
+    """The classic generator, on codes that are already in memory. Like ours, it gives uint8 one-hots or int32 codes."""
     samples = np.concatenate([soundfile.read(path)[0] for path in sorted(Path(corpus).rglob("*.wav"))[:200]])
     codes = np.rint(127.5 * (np.sign(samples) * np.log1p(255 * abs(samples)) / np.log(256) + 1)).astype(np.uint8)
     starts = range(0, len(codes) - length - 1, stride)
 
+    identity = np.eye(256, dtype=np.uint8)
+
     def make_batch():
         chosen = random.sample(starts, batch_size)
-        return [np.stack([np.eye(256)[codes[at + shift :][:length]] for at in chosen]) for shift in (0, 1)]
+        pair = [np.stack([codes[at + shift :][:length] for at in chosen]) for shift in (0, 1)]
+        return [identity.take(part, axis=0) if one_hot else part.astype(np.int32) for part in pair]
 
     def start():
-        pool = ThreadPoolExecutor(2)
-        ahead = deque(pool.submit(make_batch) for _ in range(2))
+        while not threads:
+            yield make_batch()
+        pool = ThreadPoolExecutor(threads)
+        ahead = deque(pool.submit(make_batch) for _ in range(threads))
         while True:
             ahead.append(pool.submit(make_batch))
             yield ahead.popleft().result()
@@ -82,13 +87,18 @@ def speaker(corpus, batch_size, workers, chunk=64_000):
 
 
 def vocoder(corpus, mels, batch_size, workers, frames=32, hop=256):
+    """It seeks in both files. The headers of the .npy files are read once."""
     files = _long_files(corpus, frames * hop)
+    mel_files = {path: f"{mels}/{Path(path).stem}.npy" for path, _ in files}
+    header_bytes = {path: np.load(file, mmap_mode="r").offset for path, file in mel_files.items()}
 
     def make_batch():
         mel, audio = np.empty((batch_size, frames, 80), np.float32), np.empty((batch_size, frames * hop), np.float32)
         for row, (path, length) in enumerate(random.sample(files, batch_size)):
             first = random.randint(0, length // hop - frames)
-            mel[row] = np.load(f"{mels}/{Path(path).stem}.npy")[first : first + frames]
+            with Path(mel_files[path]).open("rb", buffering=0) as file:
+                file.seek(header_bytes[path] + first * mel[row, 0].nbytes)
+                file.readinto(mel[row])
             soundfile.read(path, start=first * hop, out=audio[row])
         return mel, audio
 
