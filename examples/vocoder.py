@@ -20,7 +20,7 @@ def vocoder(hp: HParams) -> keras.Model:
             layers.Rescaling(1 / 5, offset=1),  # Log mels lie around -5.
             layers.Conv1D(WIDTH, 5, padding="same", activation="leaky_relu"),
             layers.Conv1D(WIDTH, 3, padding="same", activation="leaky_relu"),
-            layers.Conv1DTranspose(1, 2 * hp.hop_length, strides=hp.hop_length, padding="same", activation="tanh"),
+            layers.Conv1D(hp.hop_length, 2, padding="same", activation="tanh"),  # Each frame's samples.
             layers.Flatten(),  # [batch, frames × hop]
         ]
     )
