@@ -16,6 +16,7 @@ from tfaudio_input.plan.buckets import Buckets, budget_filter
 from tfaudio_input.plan.mix import Mix, balanced
 from tfaudio_input.plan.schedule import Plan, Schedule
 from tfaudio_input.plan.speeds import Speeds
+from tfaudio_input.records.columns import Where
 from tfaudio_input.records.schema import SOFT_EMOTION, WAVEFORM, Field, mask_of, time_axis
 from tfaudio_input.records.store import Locations
 from tfaudio_input.settings import HParams
@@ -47,8 +48,9 @@ class EmotionDataSet(DataSet):
         path: Locations,
         extractor: Callable[[np.ndarray], Any] | None = None,
         transforms: Iterable[Transform] | None = None,
+        where: Where | None = None,
     ) -> None:
-        super().__init__(hp, path, transforms)
+        super().__init__(hp, path, transforms, where)
         store, fields = self.store, self.fields
         self._name = name = fields.features_field()
         fields.require([name])

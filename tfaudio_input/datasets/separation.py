@@ -16,6 +16,7 @@ from tfaudio_input.plan.crops import grid_pass
 from tfaudio_input.plan.grid import Grid
 from tfaudio_input.plan.schedule import Plan, Schedule
 from tfaudio_input.plan.segments import MixedWalk, Walk, segment_training
+from tfaudio_input.records.columns import Where
 from tfaudio_input.records.store import Locations
 from tfaudio_input.settings import HParams
 from tfaudio_input.transforms.assembler import TransformingAssembler
@@ -34,8 +35,14 @@ class SeparationDataSet(DataSet):
     setting_groups = ("separation",)
     default_x = "mixture"
 
-    def __init__(self, hp: HParams, path: Locations, transforms: Iterable[Transform] | None = None) -> None:
-        super().__init__(hp, path, transforms)
+    def __init__(
+        self,
+        hp: HParams,
+        path: Locations,
+        transforms: Iterable[Transform] | None = None,
+        where: Where | None = None,
+    ) -> None:
+        super().__init__(hp, path, transforms, where)
         self._stems = stems_of_sources(self.store, hp)
         self.sources = self.default_y = list(self._stems)
         self._fields = list(dict.fromkeys(field for fields in self._stems.values() for field in fields))

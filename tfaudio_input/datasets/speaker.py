@@ -12,6 +12,7 @@ from tfaudio_input.errors import SettingsError
 from tfaudio_input.plan.crops import centre_crops
 from tfaudio_input.plan.schedule import Plan, Schedule, single_pass
 from tfaudio_input.plan.speakers import SpeakerSampler, speaker_weights
+from tfaudio_input.records.columns import Where
 from tfaudio_input.records.schema import SPECTROGRAMS, WAVEFORM
 from tfaudio_input.records.store import Locations
 from tfaudio_input.settings import HParams
@@ -36,8 +37,14 @@ class SpeakerDataSet(DataSet):
     setting_groups = ("speaker",)
     default_x, default_y = "features", "labels"
 
-    def __init__(self, hp: HParams, path: Locations, transforms: Iterable[Transform] | None = None) -> None:
-        super().__init__(hp, path, transforms)
+    def __init__(
+        self,
+        hp: HParams,
+        path: Locations,
+        transforms: Iterable[Transform] | None = None,
+        where: Where | None = None,
+    ) -> None:
+        super().__init__(hp, path, transforms, where)
         store = self.store
         self.classes = self.speakers
         self._name = self.fields.features_field()

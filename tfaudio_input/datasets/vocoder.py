@@ -11,6 +11,7 @@ from tfaudio_input.errors import SettingsError
 from tfaudio_input.features.framing import frame_counts
 from tfaudio_input.plan.crops import centre_crops, random_crops
 from tfaudio_input.plan.schedule import Plan, Schedule, single_pass
+from tfaudio_input.records.columns import Where
 from tfaudio_input.records.schema import MEL, WAVEFORM
 from tfaudio_input.records.store import Locations
 from tfaudio_input.settings import HParams
@@ -29,8 +30,14 @@ class VocoderDataSet(DataSet):
     setting_groups = ("vocoder",)
     default_x, default_y = "mel", "waveform"
 
-    def __init__(self, hp: HParams, path: Locations, transforms: Iterable[Transform] | None = None) -> None:
-        super().__init__(hp, path, transforms)
+    def __init__(
+        self,
+        hp: HParams,
+        path: Locations,
+        transforms: Iterable[Transform] | None = None,
+        where: Where | None = None,
+    ) -> None:
+        super().__init__(hp, path, transforms, where)
         store, fields = self.store, self.fields
         self._name = fields.features_field() if hp.features not in (None, WAVEFORM) else MEL
         if self._name not in fields or WAVEFORM not in fields:

@@ -12,6 +12,7 @@ from tfaudio_input.errors import SettingsError
 from tfaudio_input.plan.crops import fragment_training, grid_pass
 from tfaudio_input.plan.grid import Grid
 from tfaudio_input.plan.schedule import Plan, Schedule
+from tfaudio_input.records.columns import Where
 from tfaudio_input.records.schema import WAVEFORM
 from tfaudio_input.records.store import Locations
 from tfaudio_input.settings import HParams
@@ -37,8 +38,14 @@ class WaveNetDataSet(DataSet):
     setting_groups = ("wavenet",)
     default_x, default_y = "inputs", "targets"
 
-    def __init__(self, hp: HParams, path: Locations, transforms: Iterable[Transform] | None = None) -> None:
-        super().__init__(hp, path, transforms)
+    def __init__(
+        self,
+        hp: HParams,
+        path: Locations,
+        transforms: Iterable[Transform] | None = None,
+        where: Where | None = None,
+    ) -> None:
+        super().__init__(hp, path, transforms, where)
         if self.store.field(WAVEFORM).shape[1:] not in ((), (1,)):
             raise SettingsError(f"WaveNet takes mono audio, and {self.store.url} is stereo. Convert with --channels=1.")
         self.fields.require([WAVEFORM])

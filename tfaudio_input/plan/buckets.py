@@ -10,6 +10,7 @@ The sort keeps the repeats of a record together, and they are then dealt out lik
 """
 
 import bisect
+import dataclasses
 import itertools
 from collections.abc import Mapping
 from functools import cached_property, lru_cache
@@ -20,7 +21,7 @@ import numpy as np
 from tfaudio_input.plan import padding, randomness
 from tfaudio_input.plan.mix import Mix
 from tfaudio_input.plan.ranking import Ranking, longest_first
-from tfaudio_input.plan.schedule import Axis, Plan, Schedule, filled, full_batches, single_pass
+from tfaudio_input.plan.schedule import Axis, Plan, Schedule, WholeRecords, filled, full_batches, single_pass
 from tfaudio_input.plan.speeds import Speeds
 from tfaudio_input.settings import HParams
 
@@ -48,7 +49,7 @@ class Buckets:
         sort_by: The lengths that batch mates share.
         rows: The records of each split, each of them once.
         mix: The shares that training gives to groups of its records.
-        speeds: The lengths that training records have instead, at each of several speeds.
+        speeds: The lengths that training records have instead, at each of several speeds. Other axes keep theirs.
     """
 
     def __init__(
@@ -64,7 +65,9 @@ class Buckets:
         self._hp, self._lengths, self._frames, self._sort_by = hp, lengths, frames, sort_by
         self._rows, self._mix = rows, mix
         self._has_speeds = speeds is not None
-        self._speeds = speeds or Speeds({a: values[None] for a, values in lengths.items()}, frames[None], sort_by[None])
+        sped = speeds or Speeds({}, frames[None], sort_by[None])
+        unchanged = {axis: np.broadcast_to(values, sped.frames.shape) for axis, values in lengths.items()}
+        self._speeds = Speeds({**unchanged, **sped.lengths}, sped.frames, sped.sort_by)
         self._batch_size = None if hp.max_batch_frames else hp.batch_size
         self._unit = self._batch_size or hp.batch_multiple
         self._is_shuffled = bool(hp.max_shapes or hp.bucket_boundaries)
@@ -138,8 +141,14 @@ class Buckets:
         return Schedule(plan=plan, steps=len(batches), batch_size=self._batch_size, real_share=share, fixed=fixed)
 
     def _in_order(self, rows: np.ndarray) -> Schedule:
-        size = self._size_for(self._frames[rows].max(), len(rows))
-        return single_pass(len(rows), size, lambda items: Plan(rows[items], padded=self._longest(rows[items])))
+        def size_for(members: np.ndarray) -> int:
+            return self._size_for(self._frames[members].max(initial=0), len(members))
+
+        def plan(items: np.ndarray) -> Plan:
+            return Plan(rows[items], padded=self._longest(rows[items]))
+
+        whole = WholeRecords(self._lengths, self._frames, size_for)
+        return dataclasses.replace(single_pass(len(rows), size_for(rows), plan), whole=whole)
 
     # What is the same in every epoch.
 

@@ -52,6 +52,38 @@ class Plan(NamedTuple):
         return Plan(self.rows[own], self.starts[own], self.padded, weights, speeds, whole)
 
 
+class Windows(NamedTuple):
+    """How a model that takes crops covers a whole record.
+
+    Attributes:
+        size: The steps of a crop, if records are always cut. Otherwise only a model of fixed length has them cut.
+        context: The steps that a window shares with the one before it.
+        are_joined: Whether the outputs follow one another in time. If not, they are averaged.
+    """
+
+    size: int | None = None
+    context: int = 0
+    are_joined: bool = True
+
+
+class WholeRecords(NamedTuple):
+    """What it takes to plan batches of any whole records, in any order.
+
+    Attributes:
+        lengths: Each axis that a plan must pad, with its size in every record.
+        sort_by: [records] the lengths that batch mates should share.
+        batch_size: The rows that a batch may have, given its records.
+        key_lengths: The [records] lengths of padded keys for which the job has no `true_lengths`.
+        windows: For a job that trains on crops. It has one axis in `lengths`.
+    """
+
+    lengths: Mapping[Axis, np.ndarray]
+    sort_by: np.ndarray
+    batch_size: Callable[[np.ndarray], int]
+    key_lengths: Mapping[str, np.ndarray] = {}
+    windows: Windows | None = None
+
+
 @dataclass(frozen=True, kw_only=True)
 class Schedule:
     """The plans of one split.
@@ -63,6 +95,7 @@ class Schedule:
         group_size: Rows that must stay on one rank.
         real_share: The share of a finite pass's rows that are no fillers.
         fixed: The padded sizes that all batches share.
+        whole: For the split "all", what `predict` plans its own batches from.
     """
 
     plan: Callable[[int], Plan]
@@ -71,6 +104,7 @@ class Schedule:
     group_size: int = 1
     real_share: float = 1.0
     fixed: Mapping[Axis, int] = field(default_factory=dict)
+    whole: WholeRecords | None = None
 
     def check_ranks(self, rank: int, world_size: int, batch_multiple: int) -> None:
         """Raises unless every batch can be sliced evenly."""

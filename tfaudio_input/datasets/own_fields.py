@@ -1,0 +1,136 @@
+"""`fields=`: the stored fields that a job serves beside its own keys."""
+
+from collections.abc import Collection, Iterable, Mapping
+from typing import Any
+
+import numpy as np
+
+from tfaudio_input.batch.assembly import Assembler, Batch
+from tfaudio_input.batch.fields import Fields
+from tfaudio_input.datasets.whole import WholeFields
+from tfaudio_input.delivery.stream import Output
+from tfaudio_input.errors import SettingsError
+from tfaudio_input.plan.schedule import Axis, Plan
+from tfaudio_input.records.schema import has_mask, mask_of, time_axis
+from tfaudio_input.transforms.chain import Chain
+
+
+class OwnFields:
+    """Fields under their own names. One whose length varies is padded, and comes with `<name>_lengths`.
+
+    A record that lacks one is dropped and counted. If `<name>_mask` is named too it is kept, with 0 in that key.
+
+    Args:
+        asked: What the user gave as `fields=`.
+        keys: The job's own keys, which no field may replace.
+    """
+
+    def __init__(self, fields: Fields, asked: Iterable[str] | None, keys: Collection[str], transforms: Chain) -> None:
+        self._fields = fields
+        listed = [name for name in _listed(asked) if not (name == "uid" and name in keys)]
+        masks = [name for name in listed if self._is_mask(name, listed)]
+        self.names = [name for name in listed if name not in masks]
+        self.masked = [name for name in self.names if mask_of(name) in masks]
+        fields.require(self.names)
+        self._is_real = {name: self._real(name) for name in self.names if not fields.spec(name).is_text}
+        self._with_mask = [name for name, real in self._is_real.items() if name in self.masked or not real.all()]
+        self._whole = WholeFields(fields, self._whole_names())
+        self._lengths = {name: self._time_lengths(name) for name in self._whole_names() if self._varies(name)}
+        self._check_keys_are_free({*keys, "weights"})
+        if transforms.speed:
+            self.refuse(filter(self.is_in_time, self.names), "Speed")
+
+    @property
+    def arguments(self) -> dict[str, Any]:
+        """What a state covers."""
+        return {"fields": sorted([*self.names, *map(mask_of, self.masked)])} if self.names else {}
+
+    def filters(self) -> dict[str, np.ndarray]:
+        return {f"without {name}": ~real for name, real in self._is_real.items() if name not in self.masked}
+
+    def lengths(self) -> dict[Axis, np.ndarray]:
+        """Each axis that is padded, with its size in every record."""
+        return self._whole.lengths()
+
+    def true_lengths(self, key: str) -> np.ndarray | None:
+        return self._lengths.get(key)
+
+    def outputs(self, fixed: Mapping[Axis, int]) -> dict[str, Output]:
+        stored = self._whole.outputs(fixed)
+        return (
+            {name: stored[name] for name in self._whole_names()}
+            | {f"{name}_lengths": Output("int32") for name in self._lengths}
+            | {mask_of(name): Output("float32") for name in self._with_mask}
+        )
+
+    def assemble(self, plan: Plan, keys: Collection[str], assembler: Assembler) -> Batch:
+        if not self.names:
+            return {}
+        names = [name for name in self._whole_names() if name in keys]
+        stored = self._whole.assemble(plan, names, assembler) if names else {}
+        return (
+            {name: stored[name] for name in names}
+            | {f"{name}_lengths": lengths[plan.rows] for name, lengths in self._lengths.items()}
+            | {mask_of(name): self._is_real[name][plan.rows].astype(np.float32) for name in self._with_mask}
+        )
+
+    def lacking(self, keys: Collection[str]) -> dict[str, np.ndarray]:
+        """For each field among `keys` whose mask is not, the [records] mask of those that lack it."""
+        return {name: ~self._is_real[name] for name in self._with_mask if name in keys and mask_of(name) not in keys}
+
+    def check_targets(self, targets: Collection[str], keys: Collection[str], rows: np.ndarray) -> None:
+        """Refuses a target whose fillers a loss would take for values. `keys` are all that the model and loss get."""
+        for name, lacks in self.lacking(keys).items():
+            if name in targets and (count := np.count_nonzero(lacks[rows])):
+                raise SettingsError(
+                    f"{count:,} of these records lack {name}, and the loss would take their zeros for values. "
+                    f"Give sample_weight={mask_of(name)!r}, or for several targets {{{name!r}: {mask_of(name)!r}}}."
+                )
+
+    def is_in_time(self, name: str) -> bool:
+        """Whether a field's length or values count time. One that varies in no known way may."""
+        if not self._varies(name):
+            return False
+        return "duration" in name if self._fields.time_base(name) == "symbols" else True
+
+    @staticmethod
+    def refuse(names: Iterable[str], cause: str) -> None:
+        if listed := ", ".join(names):
+            raise SettingsError(f"{listed} can't follow {cause}. Leave out one or the other.")
+
+    def _whole_names(self) -> list[str]:
+        return self.names
+
+    def _is_mask(self, name: str, listed: list[str]) -> bool:
+        owner, schema = name.removesuffix("_mask"), self._fields.store.schema
+        return owner != name and owner in listed and (name not in schema or has_mask(schema, owner))
+
+    def _varies(self, name: str) -> bool:
+        return bool(self._fields.spec(name).varying_axes)
+
+    def _real(self, name: str) -> np.ndarray:
+        fields = self._fields
+        return fields.real(name) if has_mask(fields.store.schema, name) else fields.has(name)
+
+    def _time_lengths(self, name: str) -> np.ndarray:
+        field = self._fields.spec(name)
+        axis = time_axis(len(field.shape))
+        return self._fields.lengths(name, axis if axis in field.varying_axes else field.varying_axes[0]).astype("i4")
+
+    def _check_keys_are_free(self, keys: Collection[str]) -> None:
+        beside = [*map(mask_of, self._with_mask), *(f"{name}_lengths" for name in self.names if self._varies(name))]
+        for key in [*self.names, *beside]:
+            if key in keys or (key in beside and key in self.names):
+                raise SettingsError(
+                    f"fields= would serve {key!r}, which is a key of these batches already. "
+                    "Leave it out, or store the field under another name."
+                )
+
+
+def _listed(asked: Iterable[str] | None) -> list[str]:
+    if asked is None:
+        return []
+    names = list(asked) if isinstance(asked, Iterable) and not isinstance(asked, str) else [asked]
+    if not all(isinstance(name, str) for name in names):
+        raise SettingsError(f"fields={asked!r} must be names of stored fields, as in fields=['arousal'].")
+    return list(dict.fromkeys(names))
