@@ -5,12 +5,13 @@ manifest keeps the ids that it gives for a few fixed texts, the probes.
 """
 
 import logging
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from itertools import combinations
 
 from tfaudio_input.errors import SettingsError
 from tfaudio_input.records.manifest import Manifest, Probes
 from tfaudio_input.text import TextEncoder, Tokenizer
+from tfaudio_input.text.probes import check_probes, ids_by_text, probes_difference
 
 # Short texts suit tokenizers that fail on unknown input, and rare words tell vocabularies of different sizes apart.
 PROBE_TEXTS = (
@@ -38,15 +39,13 @@ def probe_tokenizer(encoder: TextEncoder | None) -> Probes:
     """
     if encoder is None or encoder.symbols or encoder.tokenizer is None:
         return {}
-    first, second = (_ids_by_text(encoder.tokenizer, PROBE_TEXTS) for _ in range(2))
+    first, second = (ids_by_text(encoder.tokenizer, PROBE_TEXTS) for _ in range(2))
     return first if first == second else {}  # One that samples its pieces can't be recognised.
 
 
 def check_tokenizer(url: str, manifest: Manifest, tokenizer: Tokenizer) -> None:
     """Refuses a tokenizer that is not the one whose ids the records hold."""
-    probes = manifest.tokenizer_probes
-    if difference := _probes_difference(_ids_by_text(tokenizer, probes), probes):
-        raise SettingsError(f"This is not the tokenizer that {url} was made with: {difference}. Pass that one.")
+    check_probes(url, manifest.tokenizer_probes, tokenizer)
 
 
 def check_same_ids(manifests: Mapping[str, Manifest]) -> None:
@@ -79,15 +78,8 @@ def _difference(first: Manifest, second: Manifest) -> str | None:
         return "different ids: one has a tokenizer's own, the other those of symbols. Convert both in the same way."
     if _symbols(first) != _symbols(second):
         return "different symbols. Convert both with the same --symbols=FILE."
-    if difference := _probes_difference(first.tokenizer_probes, second.tokenizer_probes):
+    if difference := probes_difference(first.tokenizer_probes, second.tokenizer_probes):
         return f"the ids of different tokenizers: {difference}. Convert both with the same tokenizer."
-    return None
-
-
-def _probes_difference(first: Probes, second: Probes) -> str | None:
-    for text in first:
-        if text in second and first[text] != second[text]:
-            return f"{text!r} gives {first[text] or 'no ids'} with one and {second[text] or 'no ids'} with the other"
     return None
 
 
@@ -98,13 +90,3 @@ def _symbols(manifest: Manifest) -> list[str]:
 def _explains_its_ids(manifest: Manifest) -> bool:
     probed_ids = {number for ids in manifest.tokenizer_probes.values() for number in ids}
     return bool(_symbols(manifest)) or len(probed_ids) >= MIN_TELLING_IDS
-
-
-def _ids_by_text(tokenizer: Tokenizer, texts: Iterable[str]) -> Probes:
-    probes = {}
-    for text in texts:
-        try:
-            probes[text] = [int(number) for number in tokenizer(text)]
-        except Exception:  # The user's code may fail in any way on a text outside its vocabulary.
-            probes[text] = []
-    return probes

@@ -4,11 +4,12 @@ import contextlib
 import dataclasses
 import functools
 import itertools
+import os
 import re
 import unicodedata
 from collections import Counter
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from typing import Any, Self
+from typing import Any, Self, cast
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -19,19 +20,24 @@ from tfaudio_input.text.arpabet import ARPABET, join_arpabet, split_arpabet
 from tfaudio_input.text.cleaning import ENGLISH_CLEANERS, UnicodeForm, clean_characters, clean_words
 from tfaudio_input.text.english import OTHER_LANGUAGE_REMEDY
 from tfaudio_input.text.phonemes import check_language, to_phonemes
+from tfaudio_input.text.saved import read_encoder, write_encoder
 from tfaudio_input.text.symbols import BUILT_IN, END_ID, FIRST_TOKEN_ID, LEARNT, read_symbols, with_pad_and_end
 
 Tokenizer = Callable[[str], Sequence[str] | Sequence[int]]
 
 _MAX_ID = np.iinfo(np.int32).max
 _STORED = ("symbols", "cleaner", "unicode_form", "phoneme_language", "needs_tokenizer")
+_FLAGS = ("phones", "intersperse_blanks")  # Stored only where they are set, so that fingerprints stay.
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class TextEncoder:
     """Cleans text, cuts it into tokens and gives each its position in `symbols`. Id 0 pads, and id 1 ends a text.
 
-    `symbols` is empty if the tokenizer returns ids of its own.
+    Attributes:
+        symbols: Empty if the tokenizer returns ids of its own.
+        phones: Whether a text is an aligner's phones, separated by spaces. It then gets no end id.
+        intersperse_blanks: Whether `encode` puts a 0 before, between and after the ids, as VITS does.
     """
 
     symbols: tuple[str, ...] = dataclasses.field(repr=False)
@@ -40,6 +46,8 @@ class TextEncoder:
     phoneme_language: str | None
     needs_tokenizer: bool
     tokenizer: Tokenizer | None = dataclasses.field(compare=False)
+    phones: bool = False
+    intersperse_blanks: bool = False
 
     @classmethod
     def build(cls, hp: HParams, texts: Iterable[str] = (), tokenizer: Tokenizer | None = None) -> Self:
@@ -67,9 +75,35 @@ class TextEncoder:
             symbols = BUILT_IN[hp.symbols]
         return dataclasses.replace(encoder, symbols=symbols)
 
+    @classmethod
+    def of_phones(cls, symbols: Sequence[str]) -> Self:
+        """The encoder of records that were made from alignments. `symbols` begin with padding and end."""
+        settings: dict[str, Any] = {"cleaner": "none", "unicode_form": "NFC", "phoneme_language": None}
+        return cls(symbols=tuple(symbols), **settings, needs_tokenizer=False, tokenizer=None, phones=True)
+
+    @classmethod
+    def load(cls, path: str | os.PathLike[str], tokenizer: Tokenizer | None = None) -> Self:
+        """The encoder of a records folder, of which only manifest.json is read, or of a file that `save` wrote.
+
+        Args:
+            path: A path or a URL.
+            tokenizer: The one that the text was encoded with, if any. Decoding doesn't need it.
+
+        Example:
+            >>> TextEncoder.load("records").save("model/text.json")
+            >>> TextEncoder.load("model/text.json").encode("Hi!").tolist()
+            [36, 37, 55, 1]
+        """
+        return cls.from_dict(read_encoder(path, tokenizer), tokenizer)
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Writes a small JSON file for `load`, to keep beside a model."""
+        write_encoder(path, self.to_dict())
+
     def to_dict(self) -> dict[str, Any]:
         """JSON-ready settings and symbols. A tokenizer is code, and is never stored."""
-        return {name: getattr(self, name) for name in _STORED} | {"symbols": list(self.symbols)}
+        flags = {name: True for name in _FLAGS if getattr(self, name)}
+        return {name: getattr(self, name) for name in _STORED} | {"symbols": list(self.symbols)} | flags
 
     @classmethod
     def from_dict(cls, data: Mapping[str, Any], tokenizer: Tokenizer | None = None) -> Self:
@@ -84,35 +118,37 @@ class TextEncoder:
             raise RecordsError(f"The stored text encoder is damaged ({error!r}). Convert the corpus again.") from None
         if tokenizer is not None and not stored["needs_tokenizer"]:
             raise SettingsError("This text was encoded without a tokenizer, so its ids would differ. Pass none.")
+        stored |= {name: data.get(name) is True for name in _FLAGS}
         return cls(**stored, symbols=tuple(symbols), tokenizer=tokenizer)
 
-    def encode(self, text: str) -> NDArray[np.int32]:
-        """Ids `[length]`, the end symbol last. Raises BadInputError if the text would vanish."""
+    def encode(self, text: str | Sequence[str]) -> NDArray[np.int32]:
+        """Ids `[length]`, the end symbol last. Raises BadInputError if the text would vanish.
+
+        Args:
+            text: A string. Phones may be a list too.
+        """
         return self.encode_counting(text)[0]
 
-    def encode_counting(self, text: str) -> tuple[NDArray[np.int32], Counter[str]]:
+    def encode_counting(self, text: str | Sequence[str]) -> tuple[NDArray[np.int32], Counter[str]]:
         """The ids, and how often each unknown character or token was dropped."""
         dropped: Counter[str] = Counter()
-        tokens = self._tokens(text, dropped)
-        if tokens and _are_ids(tokens) == bool(self.symbols):
-            raise SettingsError(
-                "The tokenizer must return either tokens for every text, or ids. With ids, name no file of symbols."
-            )
-        if _are_ids(tokens):
-            return _checked_ids(tokens, text), dropped
-        id_of = self._id_of
-        kept = [token for token in tokens if token in id_of]
-        if len(kept) < len(tokens):
-            dropped.update(token for token in tokens if token not in id_of)
-        self._check_enough_is_left(text, kept, dropped)
-        return np.array([*map(id_of.__getitem__, kept), END_ID], np.int32), dropped
+        ids = self._phone_ids(text) if self.phones else self._text_ids(cast(str, text), dropped)
+        if not self.intersperse_blanks:
+            return ids, dropped
+        with_blanks = np.zeros(2 * len(ids) + 1, np.int32)
+        with_blanks[1::2] = ids
+        return with_blanks, dropped
 
     def unknown_tokens(self, text: str) -> list[str]:
         """The tokens of the cleaned text that are not among the symbols."""
         return [token for token in self._tokens(text, Counter()) if token not in self._id_of]
 
-    def decode(self, ids: ArrayLike) -> str:
-        """The cleaned text of ids `[length]`, without padding and end. ARPAbet comes back in braces."""
+    def decode(self, ids: ArrayLike, *, ctc: bool = False) -> str:
+        """The cleaned text of ids `[length]`, without padding and end. ARPAbet comes back in braces.
+
+        Args:
+            ctc: The ids are a CTC model's best for each frame, so a run of one id counts once. The blank is 0.
+        """
         if not self.symbols:
             raise SettingsError("These ids are a tokenizer's own, so there are no symbols. Decode with the tokenizer.")
         row = np.asarray(ids)
@@ -122,8 +158,38 @@ class TextEncoder:
             raise BadInputError(
                 f"Id {outside[0]} is not one of this encoder's, which are 0 to {len(self.symbols) - 1}."
             )
-        tokens = [self.symbols[symbol_id] for symbol_id in row.tolist() if symbol_id >= FIRST_TOKEN_ID]
+        listed = [symbol_id for symbol_id, _ in itertools.groupby(row.tolist())] if ctc else row.tolist()
+        tokens = [self.symbols[symbol_id] for symbol_id in listed if symbol_id >= FIRST_TOKEN_ID]
+        if self.phones:
+            return " ".join(tokens)
         return self._token_separator.join(tokens) if self.needs_tokenizer else join_arpabet(tokens)
+
+    def _text_ids(self, text: str, dropped: Counter[str]) -> NDArray[np.int32]:
+        tokens = self._tokens(text, dropped)
+        if tokens and _are_ids(tokens) == bool(self.symbols):
+            raise SettingsError(
+                "The tokenizer must return either tokens for every text, or ids. With ids, name no file of symbols."
+            )
+        if _are_ids(tokens):
+            return _checked_ids(tokens, text)
+        id_of = self._id_of
+        kept = [token for token in tokens if token in id_of]
+        if len(kept) < len(tokens):
+            dropped.update(token for token in tokens if token not in id_of)
+        self._check_enough_is_left(text, kept, dropped)
+        return np.array([*map(id_of.__getitem__, kept), END_ID], np.int32)
+
+    def _phone_ids(self, text: str | Sequence[str]) -> NDArray[np.int32]:
+        given = text.split() if isinstance(text, str) else text
+        phones = [unicodedata.normalize(self.unicode_form, str(phone)) for phone in given]
+        unknown = [phone for phone in phones if phone not in self._id_of]
+        if unknown or not phones:
+            problem = f"{unknown[0][:40]!r} is no known phone" if unknown else "The text is empty"
+            raise BadInputError(
+                f"{problem}. These records were made from alignments, so give the aligner's phones, "
+                f"separated by spaces, such as: {' '.join(itertools.islice(self._id_of, 12))}"
+            )
+        return np.array([self._id_of[phone] for phone in phones], np.int32)
 
     def _learn_symbols(self, texts: Iterable[str]) -> tuple[str, ...]:
         seen: set[str] = set()
