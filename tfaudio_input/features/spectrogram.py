@@ -139,21 +139,29 @@ class Spectrograms:
         """
         hop, total = self.framing.hop, self.frame_counts(len(waveform))
         step = max(1, framing.RUN_VALUES // max(hop, sum(self.widths.values())))
-        margin = self._hp.n_fft // hop + 2  # In frames. With it, a run meets no end but the waveform's own.
         gatherers = {name: Gatherer() for name in self.widths}
         for first in range(0, total, step):
-            count, before = min(step, total - first), max(first - margin, 0)
-            samples = np.ascontiguousarray(mono(waveform[before * hop : (first + count + margin) * hop]), np.float32)
-            run = {name: np.empty((count, width), np.float32) for name, width in self.widths.items()}
-            mel, linear = (run[name].ctypes.data if name in run else 0 for name in (MEL, LINEAR))
-            frames = first - before, count, count == total, before
-            self._kernel(np.array([(samples.ctypes.data, len(samples), *frames, mel, linear, dither_key, gain)], _ROW))
-            for name, values in run.items():
+            count = min(step, total - first)
+            for name, values in self.of_run(waveform, first, count, gain, dither_key, floored=count == total).items():
                 gatherers[name].append(values)
         whole = {name: gatherer.joined() for name, gatherer in gatherers.items()}
         if self._hp.compression == "whisper" and total > step:
             return {name: _above_whisper_floor(values) for name, values in whole.items()}
         return whole
+
+    def of_run(
+        self, waveform: LongArray, first: int, count: int, gain: float, dither_key: int = 0, *, floored: bool = False
+    ) -> dict[str, np.ndarray]:
+        """`count` frames of `of_whole` from `first` on. Whisper's floor is left out, or if `floored` follows them."""
+        hop = self.framing.hop
+        margin = self._hp.n_fft // hop + 2  # In frames. With it, a run meets no end but the waveform's own.
+        before = max(first - margin, 0)
+        samples = np.ascontiguousarray(mono(waveform[before * hop : (first + count + margin) * hop]), np.float32)
+        run = {name: np.empty((count, width), np.float32) for name, width in self.widths.items()}
+        mel, linear = (run[name].ctypes.data if name in run else 0 for name in (MEL, LINEAR))
+        frames = first - before, count, floored, before
+        self._kernel(np.array([(samples.ctypes.data, len(samples), *frames, mel, linear, dither_key, gain)], _ROW))
+        return run
 
     @functools.cached_property
     def _kernel(self) -> "Kernel":
