@@ -4,7 +4,7 @@ import math
 import numbers
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from inspect import ismodule
 from typing import Any, Literal, NamedTuple, Self
 
@@ -37,6 +37,7 @@ class Context:
         held_out: The positions in `store` of the records that never train.
         features: The fields that transforms of features will get.
         statistics: A field's name to its statistics over the training split.
+        left_out: The positions of those that are outside the dataset's subset.
     """
 
     hp: HParams
@@ -44,6 +45,7 @@ class Context:
     held_out: np.ndarray
     features: dict[str, Field]
     statistics: Callable[[str], Statistics]
+    left_out: np.ndarray = field(default_factory=lambda: np.empty(0, np.int64))
 
 
 class Transform(ABC):

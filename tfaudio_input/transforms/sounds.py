@@ -21,7 +21,7 @@ _ROWS_PER_READ = 256
 class Sounds:
     """The clips of a records folder that may be used. Only their positions are held, and none of their audio.
 
-    Left out are silent clips, the folder's own held-out splits, and any audio that the dataset holds out.
+    Left out are silent clips, the folder's own held-out splits, and any audio that the dataset holds or leaves out.
 
     Args:
         wants_responses: What to take where the records hold both responses and noises, and `where` doesn't say.
@@ -42,6 +42,8 @@ class Sounds:
         left_out = {
             "left out by `where` or by their kind": ~wanted,
             "held out": _held_out(store, context),
+            # With a `where` of its own, one folder may hold both the speech and the noise.
+            "outside the dataset's subset": _outside_subset(store, context) & (where is None),
             "silent": self._silent(wanted),
         }
         usable, counts = np.ones(len(store), bool), []
@@ -113,3 +115,8 @@ def _held_out(store: Store, context: Context) -> np.ndarray:
         theirs = context.store.column(name)[context.held_out]
         held_out |= np.isin(store.column(name), theirs[theirs != 0])
     return held_out
+
+
+def _outside_subset(store: Store, context: Context) -> np.ndarray:
+    hashes = context.store.column("audio_hash")[context.left_out]
+    return np.isin(store.column("audio_hash"), hashes[hashes != 0])
