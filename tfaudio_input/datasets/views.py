@@ -1,7 +1,7 @@
 """What the caller gets of a batch: all of it as a dict, or numeric tuples for `model.fit`."""
 
 import math
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -17,6 +17,7 @@ from tfaudio_input.records.schema import time_axis
 # A mapping from the positions 0, 1, ... gives a tuple, for a model whose inputs or outputs are a list.
 Keys = str | Sequence[str] | Mapping[Any, str]
 WEIGHTS = "weights"
+_COLUMN = "/column"  # Marks a target that is served with a last axis of 1. No field has a slash in its name.
 
 
 class DictView:
@@ -58,6 +59,25 @@ class FinitePass:
 
 
 @dataclass(frozen=True)
+class StepTargets:
+    """Targets with one number per frame or symbol. A loss averages over the last axis, so they get one of size 1.
+
+    Attributes:
+        keys: Those that always do. Where `y` has one of them, padding gets no weight in training either.
+        masks: The weights per step with which any other float target does.
+        true_lengths: As in `FinitePass`.
+    """
+
+    keys: Collection[str] = ()
+    masks: Collection[str] = ()
+    true_lengths: Callable[[str], np.ndarray | None] = lambda key: None
+
+    def needs_axis(self, key: str, weight: str | None, output: Output) -> bool:
+        is_float_steps = len(output.shape) == 1 and np.dtype(output.dtype).kind == "f"
+        return key in self.keys or (weight in self.masks and is_float_steps)
+
+
+@dataclass(frozen=True)
 class _Weights:
     """One array of sample weights.
 
@@ -69,12 +89,14 @@ class _Weights:
         named: The key whose values they include.
         scale: Makes up for the fillers, and for a padded target divides by the mean length.
         padded: The target whose padding gets no weight, and its [records] true lengths.
+        by_batch: Divide by each batch's own mean length, since training has no pass to average over.
     """
 
     shape: tuple[int | None, ...]
     named: str | None
     scale: float
     padded: tuple[str, np.ndarray] | None = None
+    by_batch: bool = False
 
     def of(self, batch: Batch, plan: Plan) -> np.ndarray:
         rows = np.ones(len(plan.rows), np.float32) if plan.weights is None else plan.weights
@@ -83,7 +105,8 @@ class _Weights:
             target, lengths = self.padded
             frames = batch[target].shape[1 + time_axis(batch[target].ndim - 1)]
             is_real = np.arange(frames) < self._aligned(lengths[plan.rows])
-            weights = weights * np.float32(frames) * is_real
+            mean_length = max(int(lengths[plan.rows].sum()), 1) / len(rows) if self.by_batch else 1
+            weights = weights * np.float32(frames / mean_length) * is_real
         if self.named:
             weights = weights * self._aligned(batch[self.named].astype(np.float32, copy=False))
         return weights
@@ -100,7 +123,13 @@ class TupleView(DictView):
     """
 
     def __init__(
-        self, outputs: Mapping[str, Output], x: Keys, y: Keys, sample_weight: Keys | None, finite: FinitePass | None
+        self,
+        outputs: Mapping[str, Output],
+        x: Keys,
+        y: Keys,
+        sample_weight: Keys | None,
+        finite: FinitePass | None,
+        steps: StepTargets = StepTargets(),
     ) -> None:
         targets = _named(y)
         named_weights = _weight_keys(targets, sample_weight)
@@ -109,12 +138,23 @@ class TupleView(DictView):
             _numeric(key, outputs)
             for key in [*keys, *(key for key in named_weights.values() if key and key != WEIGHTS)]
         )
-        self.outputs = {key: outputs[key] for key in keys}
-        self._choices = [x, y]
+        served = {
+            name: key + _COLUMN * steps.needs_axis(key, named_weights[name], outputs[key])
+            for name, key in targets.items()
+        }
+        self._columns = {served[name]: key for name, key in targets.items() if served[name] != key}
+        outputs = dict(outputs)
+        for column, key in self._columns.items():
+            outputs[column] = Output(outputs[key].dtype, (*outputs[key].shape, 1))
+        self.outputs = {key: outputs[key] for key in (*_named(x).values(), *served.values())}
+        self._choices = [x, served[y] if isinstance(y, str) else served]
         self._weights: dict[str, _Weights] = {}
-        if not (sample_weight or finite):
+        masked = steps if any(key in steps.keys for key in targets.values()) else None
+        if not (sample_weight or finite or masked):
             return
-        by_target = {name: _weights_for(key, named_weights[name], outputs, finite) for name, key in targets.items()}
+        by_target = {
+            name: _weights_for(key, named_weights[name], outputs, finite, masked) for name, key in served.items()
+        }
         is_named_by_target = bool(sample_weight) and not isinstance(sample_weight, str) and not isinstance(y, str)
         shared = None if is_named_by_target else _shared(list(by_target.values()))
         # No field has a slash in its name.
@@ -123,6 +163,8 @@ class TupleView(DictView):
         self._choices.append("/weights" if shared else dict(zip(by_target, self._weights, strict=True)))
 
     def values(self, batch: Batch, plan: Plan) -> list[np.ndarray]:
+        for column, key in self._columns.items():
+            batch[column] = batch[key][..., None]
         for key, weights in self._weights.items():
             batch[key] = weights.of(batch, plan)
         return [batch[key] for key in self.outputs]
@@ -163,18 +205,25 @@ def _weight_keys(targets: Mapping[str, str], sample_weight: Keys | None) -> dict
     return {name: given.get(name) for name in targets}
 
 
-def _weights_for(target: str, named: str | None, outputs: Mapping[str, Output], finite: FinitePass | None) -> _Weights:
+def _weights_for(
+    target: str,
+    named: str | None,
+    outputs: Mapping[str, Output],
+    finite: FinitePass | None,
+    masked: StepTargets | None,
+) -> _Weights:
     shape = outputs[target].shape
     scale = 1 / finite.real_share if finite else 1.0
     # A loss averages over a target's last axis, so padding can be told apart only on another, or in class ids.
     has_steps = len(shape) > 1 or (len(shape) == 1 and np.dtype(outputs[target].dtype).kind in "iu")
-    lengths = finite.true_lengths(target) if finite and has_steps and named != WEIGHTS else None
+    source = (finite or masked) if has_steps and named != WEIGHTS else None
+    lengths = source.true_lengths(target.removesuffix(_COLUMN)) if source else None
     named = None if named == WEIGHTS else named
     named_shape = outputs[named].shape if named else ()
-    if finite and lengths is not None:
-        mean_length = max(int(lengths[finite.rows].sum(dtype=np.int64)), 1) / len(finite.rows)
+    if lengths is not None:
+        mean_length = max(int(lengths[finite.rows].sum(dtype=np.int64)), 1) / len(finite.rows) if finite else 1
         per_frame = (*[1] * (len(shape) - 2), shape[time_axis(len(shape))])
-        return _Weights(named_shape or per_frame, named, scale / mean_length, (target, lengths))
+        return _Weights(named_shape or per_frame, named, scale / mean_length, (target, lengths), by_batch=not finite)
     # Keras broadcasts a weight per row over a loss per step only from the shape [batch, 1].
     return _Weights(named_shape or (1,) * max(len(shape) - 1, min(len(shape), 1)), named, scale)
 
