@@ -2,7 +2,9 @@
 
 import dataclasses
 from collections.abc import Iterator, Sequence
-from typing import TYPE_CHECKING
+from concurrent.futures import Executor
+from functools import partial
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -11,6 +13,7 @@ from tfaudio_input.datasets import streams
 from tfaudio_input.datasets.job import Job
 from tfaudio_input.datasets.state import Start, first_step, whole_number
 from tfaudio_input.datasets.views import DictView, FinitePass, Keys, TupleView
+from tfaudio_input.delivery.executor import on_executor
 from tfaudio_input.delivery.policy import policy_for
 from tfaudio_input.delivery.stream import Fetch, Fetcher, Output, Stream, generate
 from tfaudio_input.errors import SettingsError
@@ -18,6 +21,8 @@ from tfaudio_input.transforms.assembler import Place, TransformingAssembler
 
 if TYPE_CHECKING:
     import tensorflow as tf
+
+TupleKeys = tuple[Keys | None, Keys | None, Keys | None]  # x, y and sample_weight.
 
 
 class DataSet(Job):
@@ -35,11 +40,26 @@ class DataSet(Job):
     default_x: Keys
     default_y: Keys
 
-    def train(self, start_step: Start = 0, rank: int = 0, world_size: int = 1) -> "tf.data.Dataset":
-        """Endless batches as dicts. Rank r gets the r-th slice of each."""
-        return streams.as_dataset(self._dicts("train", start_step, rank, world_size))
+    def train(
+        self, start_step: Start = 0, rank: int = 0, world_size: int = 1, *, executor: Executor | None = None
+    ) -> "tf.data.Dataset":
+        """Endless batches as dicts. Rank r gets the r-th slice of each.
 
-    def epoch(self, number: int, rank: int = 0, world_size: int = 1) -> "tf.data.Dataset":
+        Args:
+            start_step: A step, or what `state` returned.
+            executor: Makes the batches in place of this process's threads: any `concurrent.futures.Executor`, or a
+                Dask `Client`. They are the same batches in the same order. Every view takes it.
+
+        Example:
+            >>> with loky.ProcessPoolExecutor(16) as pool:
+            ...     for batch in data.train(executor=pool).take(1000):
+            ...         train_step(batch)
+        """
+        return streams.as_dataset(self._served("train", None, start_step, [rank], world_size, executor))
+
+    def epoch(
+        self, number: int, rank: int = 0, world_size: int = 1, *, executor: Executor | None = None
+    ) -> "tf.data.Dataset":
         """The `steps_per_epoch` batches of one epoch of `train`.
 
         Args:
@@ -51,29 +71,35 @@ class DataSet(Job):
             ...         train_step(batch)
         """
         steps = self.steps_per_epoch
-        stream = self._dicts("train", whole_number(number, "epoch") * steps, rank, world_size)
-        return streams.as_dataset(dataclasses.replace(stream, count=steps))
+        first = whole_number(number, "epoch") * steps
+        return streams.as_dataset(self._served("train", None, first, [rank], world_size, executor, count=steps))
 
-    def valid(self, rank: int = 0, world_size: int = 1) -> "tf.data.Dataset":
+    def valid(self, rank: int = 0, world_size: int = 1, *, executor: Executor | None = None) -> "tf.data.Dataset":
         """The same finite batches on every pass.
 
         The last is short. With several ranks or `max_shapes` it is filled up instead, with rows whose `weights` is 0.
         """
-        return streams.as_dataset(self._dicts("valid", 0, rank, world_size))
+        return streams.as_dataset(self._served("valid", None, 0, [rank], world_size, executor))
 
-    def test(self, rank: int = 0, world_size: int = 1) -> "tf.data.Dataset":
+    def test(self, rank: int = 0, world_size: int = 1, *, executor: Executor | None = None) -> "tf.data.Dataset":
         """Like `valid`, for the corpus's test split."""
-        return streams.as_dataset(self._dicts("test", 0, rank, world_size))
+        return streams.as_dataset(self._served("test", None, 0, [rank], world_size, executor))
 
-    def all(self, rank: int = 0, world_size: int = 1) -> "tf.data.Dataset":
+    def all(self, rank: int = 0, world_size: int = 1, *, executor: Executor | None = None) -> "tf.data.Dataset":
         """Like `valid`, for every record, unfiltered and in order."""
-        return streams.as_dataset(self._dicts("all", 0, rank, world_size))
+        return streams.as_dataset(self._served("all", None, 0, [rank], world_size, executor))
 
     def batches(
-        self, split: str = "train", start_step: Start = 0, rank: int = 0, world_size: int = 1
+        self,
+        split: str = "train",
+        start_step: Start = 0,
+        rank: int = 0,
+        world_size: int = 1,
+        *,
+        executor: Executor | None = None,
     ) -> Iterator[Batch]:
         """The dicts of `train`, `valid`, `test` or `all` as NumPy arrays, without TensorFlow."""
-        return generate(self._dicts(split, start_step, rank, world_size))
+        return generate(self._served(split, None, start_step, [rank], world_size, executor))
 
     def keras(
         self,
@@ -85,6 +111,7 @@ class DataSet(Job):
         start_step: Start = 0,
         rank: int = 0,
         world_size: int = 1,
+        executor: Executor | None = None,
     ) -> "tf.data.Dataset":
         """Numeric tuples for `model.fit`, on any backend: (x, y), and sample weights if named or if a pass is finite.
 
@@ -98,8 +125,8 @@ class DataSet(Job):
             >>> train, valid = (data.keras(split, x="mel_targets", y="linear_targets") for split in ("train", "valid"))
             >>> model.fit(train, steps_per_epoch=data.steps_per_epoch, validation_data=valid, shuffle=False)
         """
-        view = self._tuples(split, x, y, sample_weight, world_size)
-        return streams.as_keras_dataset(self._stream(split, view, start_step, [rank], world_size))
+        stream = self._served(split, (x, y, sample_weight), start_step, [rank], world_size, executor)
+        return streams.as_keras_dataset(stream)
 
     def generator(
         self,
@@ -111,13 +138,13 @@ class DataSet(Job):
         start_step: Start = 0,
         rank: int = 0,
         world_size: int = 1,
+        executor: Executor | None = None,
     ) -> Iterator[tuple]:
         """The tuples of `keras` as NumPy arrays, without TensorFlow. Every split repeats without end.
 
         Where Keras is imported, a finite split's is also a `keras.utils.PyDataset` of one pass.
         """
-        view = self._tuples(split, x, y, sample_weight, world_size)
-        stream = self._stream(split, view, start_step, [rank], world_size)
+        stream = self._served(split, (x, y, sample_weight), start_step, [rank], world_size, executor)
         return generate(stream) if stream.count is None else streams.repeating(stream)
 
     def distribute(
@@ -129,20 +156,20 @@ class DataSet(Job):
         sample_weight: Keys | None = None,
         *,
         start_step: Start = 0,
+        executor: Executor | None = None,
     ) -> "tf.distribute.DistributedDataset":
         """The tuples of `keras`, each replica of `strategy` getting its slice. A worker reads only its own."""
         replicas = strategy.num_replicas_in_sync
-        view = self._tuples(split, x, y, sample_weight, replicas)
 
         def for_worker(context: "tf.distribute.InputContext") -> "tf.data.Dataset":
             local = replicas // context.num_input_pipelines
             ranks = range(context.input_pipeline_id * local, (context.input_pipeline_id + 1) * local)
-            return streams.as_dataset(self._stream(split, view, start_step, ranks, replicas))
+            stream = self._served(split, (x, y, sample_weight), start_step, ranks, replicas, executor)
+            dataset = streams.as_dataset(stream)
+            # A pass holds a batch for each local replica and step, and Keras would take their count for its steps.
+            return streams.of_unknown_length(dataset) if stream.count and local > 1 else dataset
 
-        distributed = strategy.distribute_datasets_from_function(for_worker)
-        if split != "train":  # TensorFlow counts each local replica's batches, and Keras takes that count for steps.
-            distributed._cardinality = max(self.schedule(split).steps - first_step(start_step, self.state), 0)
-        return distributed
+        return strategy.distribute_datasets_from_function(for_worker)
 
     # Delivery.
 
@@ -154,9 +181,26 @@ class DataSet(Job):
         """Whether a finite pass must fill up its last batch, since shapes must be equal."""
         return world_size != 1 or (bool(self.hp.max_shapes) and split != "all")
 
-    def _dicts(self, split: str, start: Start, rank: int, world_size: int) -> Stream:
+    def _served(
+        self,
+        split: str,
+        keys: TupleKeys | None,
+        start: Start,
+        ranks: Sequence[int],
+        world_size: int,
+        executor: Executor | None = None,
+        count: int | None = None,
+    ) -> Stream:
+        """The stream of a view: tuples if `keys` are given, else dicts. `count` ends a training stream."""
         self.schedule(split)
-        return self._stream(split, DictView(self.outputs(split), split != "train"), start, [rank], world_size)
+        first = first_step(start, self.state)
+        view = self._tuples(split, *keys, world_size) if keys else DictView(self.outputs(split), split != "train")
+        stream = self._stream(split, view, first, ranks, world_size)
+        if count is not None:
+            stream = dataclasses.replace(stream, count=count)
+        if executor is None:
+            return stream
+        return on_executor(stream, executor, self, partial(_fetch_of, (split, keys, first, ranks, world_size)))
 
     def _tuples(self, split: str, x: Keys | None, y: Keys | None, weights: Keys | None, world_size: int) -> TupleView:
         schedule = self.schedule(split)
@@ -169,9 +213,9 @@ class DataSet(Job):
             finite = FinitePass(self.rows[split], real_share, lambda key: self.true_lengths(key, split))
         return TupleView(self.outputs(split), x or self.default_x, y or self.default_y, weights, finite)
 
-    def _stream(self, split: str, view: DictView, start: Start, ranks: Sequence[int], world_size: int) -> Stream:
+    def _stream(self, split: str, view: DictView, first: int, ranks: Sequence[int], world_size: int) -> Stream:
         """Its batches take turns among `ranks`, step by step. Past a finite pass's end, `fetch` starts it again."""
-        schedule, first = self.schedule(split), first_step(start, self.state)
+        schedule = self.schedule(split)
         schedule.check_ranks(ranks[-1], world_size, self.hp.batch_multiple)
         is_finite = split != "train"
         ends_short = is_finite and not self._has_fillers(split, world_size)
@@ -195,3 +239,8 @@ class DataSet(Job):
         computes = bool(self.transforms) or self.fields.computes_any()
         load = streams.load_of(self.store, schedule, view, world_size, computes=computes)
         return Stream(Fetcher(open_fetch), outputs, count, view.arrange, policy_for(load, self.hp.read_threads))
+
+
+def _fetch_of(arguments: tuple[Any, ...], data: DataSet) -> Fetch:
+    """On a worker, with its copy of the dataset."""
+    return data._served(*arguments).fetch

@@ -34,6 +34,10 @@ def as_dataset(stream: Stream) -> "tf.data.Dataset":
     return tf_data.as_dataset(stream)
 
 
+def of_unknown_length(dataset: "tf.data.Dataset") -> "tf.data.Dataset":
+    return dataset.filter(lambda *_: True)
+
+
 def as_keras_dataset(stream: Stream) -> "tf.data.Dataset":
     keras = sys.modules.get("keras")
     backend = keras.backend.backend() if keras else os.environ.get("KERAS_BACKEND")

@@ -29,6 +29,7 @@ class Load(NamedTuple):
 class Policy(NamedTuple):
     threads: int
     batches_per_call: int
+    reads_ahead: bool = False  # Whether fetching a batch has the next ones made, as with an executor.
 
 
 def policy_for(load: Load, read_threads: int | None) -> Policy:

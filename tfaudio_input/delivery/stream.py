@@ -84,7 +84,7 @@ def generate(stream: Stream) -> Iterator[Any]:
     read_ahead = None
     is_finalizing = sys.is_finalizing  # By then, modules have lost their globals and threads have been joined.
     try:
-        while number < end and heavy_in_a_row < _TRIAL_BATCHES:
+        while number < end and (heavy_in_a_row < _TRIAL_BATCHES or stream.policy.reads_ahead):
             began = time.perf_counter()
             arrays = stream.fetch(number)
             heavy_in_a_row = heavy_in_a_row + 1 if _is_heavy(arrays, time.perf_counter() - began) else 0

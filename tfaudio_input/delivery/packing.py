@@ -1,0 +1,61 @@
+"""A dataset as bytes for other processes, which open its records again and check that they are the same."""
+
+import dataclasses
+import functools
+import hashlib
+import io
+import pickle
+from pathlib import Path
+from typing import Any
+
+import cloudpickle
+
+from tfaudio_input.errors import ChangedRecordsError, RecordsError, SettingsError
+from tfaudio_input.records.folder import Folder
+from tfaudio_input.records.manifest import Manifest
+
+
+def pack(dataset: Any) -> bytes:
+    """For `pickle.loads`. Lambdas, and classes of the main program, go by value."""
+    file = io.BytesIO()
+    try:
+        _Pickler(file).dump(dataset)
+    except (pickle.PicklingError, TypeError, ValueError, AttributeError) as error:
+        raise SettingsError(
+            f"This {type(dataset).__name__} can't be sent to other processes: {error}. "
+            "Let its transforms and its extractor hold only what can be pickled, or leave out executor=."
+        ) from error
+    return file.getvalue()
+
+
+def digest(data: bytes) -> str:
+    return hashlib.sha256(data).hexdigest()
+
+
+@functools.cache
+def code_digest() -> str:
+    """Of this package's source. Two installations with one version number may still give other batches."""
+    package = Path(__file__).parent.parent
+    return digest(b"".join(file.read_bytes() for file in sorted(package.rglob("*.py"))))
+
+
+class _Pickler(cloudpickle.Pickler):
+    def reducer_override(self, value: Any) -> Any:
+        if isinstance(value, Folder):
+            return _same_folder, (value.storage.url, value.manifest)
+        return super().reducer_override(value)
+
+
+def _same_folder(url: str, manifest: Manifest) -> Folder:
+    try:
+        found = Folder.open(url)
+    except RecordsError as error:
+        raise RecordsError(
+            f"A worker can't open {url}. All workers must see the records at that path or URL. It was told: {error}"
+        ) from None
+    if (found.manifest.shards, found.manifest.columns) != (manifest.shards, manifest.columns):
+        raise ChangedRecordsError(
+            f"A worker finds other records in {url} than those that the dataset opened. "
+            "Give all workers the same folder, or open the records again if they were rewritten."
+        )
+    return dataclasses.replace(found, manifest=manifest)  # Joining folders may have renamed its speakers.
