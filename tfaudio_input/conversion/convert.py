@@ -10,6 +10,7 @@ from typing import Any
 
 from tqdm import tqdm
 
+from tfaudio_input.conversion.executors import as_executor
 from tfaudio_input.conversion.own_corpus import OwnCorpus
 from tfaudio_input.conversion.summary import (
     DEFAULT_MAX_REJECTED,
@@ -85,6 +86,7 @@ def convert(
     hp = hp or HParams()
     check_max_rejected(max_rejected)
     cores = worker_count(workers)
+    executor = None if executor is None else as_executor(executor)
     if out is None and not dry_run:
         raise SettingsError("Give `out`, the records folder, or pass dry_run=True.")
     scratch = _scratch_for_workers(out) if executor and out is not None and not dry_run else None

@@ -14,6 +14,7 @@ from typing import TypeVar
 
 import loky
 
+from tfaudio_input.conversion.executors import cancel, result_of
 from tfaudio_input.errors import RecordsError, SettingsError
 
 T = TypeVar("T")
@@ -53,7 +54,7 @@ def results(executor: Executor, tasks: Iterable[Callable[[], T]]) -> Iterator[It
 
     def in_order() -> Iterator[T]:
         while futures:
-            yield _result(futures[0])
+            yield result_of(futures[0])
             futures.popleft()
 
     try:
@@ -69,14 +70,7 @@ def results(executor: Executor, tasks: Iterable[Callable[[], T]]) -> Iterator[It
             "The tokenizer can't be sent to other processes. Make it picklable, or pass workers=1."
         ) from error
     finally:
-        if not isinstance(executor, loky.ProcessPoolExecutor):  # Its shutdown fails on cancelled tasks.
-            wait([future for future in futures if not future.cancel()])  # Dask's always cancel, even as they run.
-
-
-def _result(future: Future[T]) -> T:
-    if type(error := future.exception()).__name__ == "KilledWorker":  # Dask's, which is optional.
-        raise BrokenExecutor from error
-    return future.result()
+        wait(cancel(executor, futures))
 
 
 def _start_workers(pool: Executor) -> None:

@@ -16,7 +16,7 @@ import msgspec
 
 from tfaudio_input.errors import RecordsError
 from tfaudio_input.records.ownership import INTERRUPTED, LOCK_NAME, PERMIT_SUFFIX, check_work, not_ours, work_files
-from tfaudio_input.records.storage import DRAFT_SUFFIX, WORK, RemoteStorage, Storage, retried
+from tfaudio_input.records.storage import DRAFT_SUFFIX, WORK, RemoteStorage, Storage
 
 LEASE_SECONDS = 60
 _MAX_LEASE_BYTES = 1024
@@ -112,7 +112,7 @@ def _lease(storage: Storage) -> Iterator[Confirm]:
 
     def claim() -> None:
         if isinstance(storage, RemoteStorage):
-            retried(lambda: storage.fs.pipe_file(storage.key(LOCK_NAME), lease()))
+            storage.request("pipe_file", storage.key(LOCK_NAME), lease())
         else:
             with storage.create(LOCK_NAME) as file:
                 file.write(lease())

@@ -7,7 +7,7 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 from tfaudio_input.errors import RecordsError
-from tfaudio_input.records.storage import RemoteStorage, Storage, explained
+from tfaudio_input.records.storage import RemoteStorage, Storage, as_os_error, explained
 
 # A file's number, an offset in it, the buffers that its next bytes fill, and whatever the caller wants back.
 Request = tuple[int, int, list[memoryview], Any]
@@ -91,10 +91,11 @@ class RangeReader:
         for storage, spans in by_storage.items():
             keys, starts, ends = zip(*((storage.key(name), at, at + size) for _, name, at, size in spans), strict=True)
             answers = storage.fs.cat_ranges(list(keys), list(starts), list(ends), on_error="return")
-            for (number, name, offset, size), answer in zip(spans, answers, strict=True):
+            for (number, name, _, _), answer in zip(spans, answers, strict=True):
                 if isinstance(answer, Exception):
-                    with explained(f"Can't read {storage.path(name)}", "Check the store, or run `tfaudio verify`."):
-                        answer = storage.read(name, offset, size)
+                    remedy = "Check the store, or run `tfaudio verify`."
+                    with explained(f"Can't read {storage.path(name)}", remedy), as_os_error():
+                        raise answer
                 fetched[number] = answer
         return fetched
 

@@ -75,14 +75,15 @@ class Reader:
         return present & np.array([mask is None or mask != 0 for mask in self.every(mask_of(name))])
 
     def stretches(
-        self, name: str, rows: np.ndarray, starts: np.ndarray, length: int | np.ndarray
+        self, name: str, rows: np.ndarray, starts: np.ndarray, length: int | np.ndarray, axis: int = 0
     ) -> Iterator[np.ndarray]:
         """Steps `start` to `start + length` along the first axis of a field, for each row, as stored.
 
         Only the blocks that hold them are read. Each array is valid until the thread takes its next stretch.
+        With a later `axis`, the steps count on through the earlier axes, as if those were merged into it.
         """
         store, field = self.store, self.store.schema[name]
-        step_shape = tuple(size or 0 for size in field.shape[1:])
+        step_shape = tuple(size or 0 for size in field.shape[axis + 1 :])
         step_bytes = field.stored_dtype.itemsize * math.prod(step_shape)
         size = length * step_bytes
         lengths = length.tolist() if isinstance(length, np.ndarray) else [length] * len(rows)
