@@ -1,5 +1,6 @@
 """`Job`: the records that a dataset serves, their order, and the state to resume from."""
 
+import contextlib
 import dataclasses
 import logging
 import math
@@ -20,14 +21,16 @@ from tfaudio_input.datasets.statistics import training_statistics
 from tfaudio_input.datasets.transform_checks import check_transforms_fit, has_frames
 from tfaudio_input.datasets.unused_settings import SHARED_SETTINGS, unused_settings
 from tfaudio_input.delivery.stream import Output
+from tfaudio_input.display import Summary, counted, duration, first_names
 from tfaudio_input.errors import SettingsError, suggest
 from tfaudio_input.plan.mix import Mix
 from tfaudio_input.plan.schedule import Plan, Schedule, TooFewItemsError
 from tfaudio_input.plan.selection import repeated_records, select
 from tfaudio_input.plan.splits import TRAIN
-from tfaudio_input.records.columns import Columns, Where, matching
+from tfaudio_input.records.columns import Where, seconds_of
 from tfaudio_input.records.schema import SPECTROGRAMS, STORE_FIELDS, Field
 from tfaudio_input.records.store import Locations, Store
+from tfaudio_input.records.subset import subset_of
 from tfaudio_input.settings import HParams
 from tfaudio_input.settings.manifest_file import fingerprint
 from tfaudio_input.settings.stored import STORED_GROUPS
@@ -56,7 +59,7 @@ class Job(ABC):
         self.hp = hp
         self.store = Store(path)
         self.shares = _shares(path)
-        self._outside = {} if where is None else {"left out by where": ~matching(Columns(self.store), where)}
+        self._subset = subset_of(self.store, hp, where)  # Not `where` itself, since a lambda can't be pickled.
         self._replaces_transforms = transforms is not None
         given = from_tables(hp.transforms) if transforms is None else checked_transforms(transforms)
         self.transforms = Chain([*self.own_transforms(), *given])
@@ -67,6 +70,12 @@ class Job(ABC):
 
     def __getstate__(self) -> dict[str, Any]:
         return {**vars(self), "_schedules": {}}  # Plans are functions, and are made again on first use.
+
+    def __repr__(self) -> str:
+        return self._summary().text()
+
+    def _repr_html_(self) -> str:
+        return self._summary().html()
 
     @classmethod
     def for_inspection(cls, hp: HParams, path: Locations, **arguments: Any) -> Self:
@@ -122,21 +131,22 @@ class Job(ABC):
         """Ends a job's constructor: filters and splits the records, and fails now if training would."""
         store, trains = self.store, trains and self._checks_training
         check_transforms_fit(type(self).__name__, self.transforms, self.fields, self.feature_fields())
-        self.selection = selection = select(store, self.hp, {**self._outside, **filters}, valid_count)
-        once_each = np.flatnonzero(~repeated_records(store, np.ones(len(store), bool)))
+        self.selection = selection = select(store, self.hp, filters, valid_count, self._subset)
+        once_each = np.flatnonzero(selection.in_subset & ~repeated_records(store, selection.in_subset))
         self.rows = {**selection.rows, "all": once_each}
         _log.log(logging.WARNING if selection.dropped and trains else logging.INFO, "%s: %s", store.url, selection)
         self._log_shared_speakers()
         self._log_unused_settings()
         self.fields.log_computed()
         if self.transforms:
-            is_held_out = selection.sides != TRAIN
-            context = Context(self.hp, store, np.flatnonzero(is_held_out), self.feature_fields(), self.statistics)
+            held_out, left_out = np.flatnonzero(selection.sides != TRAIN), np.flatnonzero(~selection.in_subset)
+            context = Context(self.hp, store, held_out, self.feature_fields(), self.statistics, left_out=left_out)
             self.transforms = self.transforms.opened(context)
-        if trains and not selection.is_all_held_out:
+        if trains and not (selection.is_all_held_out or selection.is_held_out_subset):
             self.schedule("train")
             if not len(self.rows["valid"]) and valid_count is None and self.hp.valid_fraction:
-                _log.warning("%s: no record is left for validation. Raise valid_fraction.", store.url)
+                remedy = "" if selection.in_subset.all() else ", or widen the subset"
+                _log.warning("%s: no record is left for validation. Raise valid_fraction%s.", store.url, remedy)
 
     @cached_property
     def mix(self) -> Mix | None:
@@ -245,14 +255,36 @@ class Job(ABC):
     def _settings_fingerprint(self) -> str:
         covered = {*self.used_settings(), *SHARED_SETTINGS, *self.hp.to_dict("split", "batch")}
         # The records cover what made them, and `_arguments` names the field that `features` comes to.
-        covered -= {"features", *self.hp.to_dict("transforms", "reading", *STORED_GROUPS)}
+        covered -= {"features", *self.hp.to_dict("subset", "transforms", "reading", *STORED_GROUPS)}
         if self.fields.computes_any():
             covered |= self.hp.to_dict("level", "spectrogram").keys()
         settings = {name: value for name, value in self.hp.non_default().items() if name in covered}
         shares = None if self.shares is None else self.shares.tolist()
         training_rows = xxhash.xxh3_64_hexdigest(self.selection.rows["train"].astype("<i8").data)
         parts = [type(self).__name__, settings, self._arguments, shares, training_rows, self.speakers]
+        if not self.selection.in_subset.all():  # What is chosen counts, and not how it was said.
+            parts.append(xxhash.xxh3_64_hexdigest(np.packbits(self.selection.in_subset).data))
         return fingerprint([*parts, *self.transforms.identity()])
+
+    def _summary(self) -> Summary:
+        if not hasattr(self, "selection"):  # A debugger may ask while the constructor runs.
+            return Summary(type(self).__name__, {})
+        seconds, lines = seconds_of(self.store, self.hp), {}
+        for split, rows in self.selection.rows.items():
+            figures = [counted(len(rows), "record")]
+            if hours := np.nansum(seconds[rows]) / 3600:
+                figures.append(duration(hours))
+            with contextlib.suppress(SettingsError):  # It may have too few records for a batch.
+                figures.append(counted(self.schedule(split).steps, "step"))
+                lines.setdefault("keys", ", ".join(self.outputs(split)))
+            lines[split] = ", ".join(figures) if len(rows) or split == "train" else ""
+        lines |= self.selection.left_out_in_words()
+        lines["keys"] = lines.pop("keys", "")
+        classes = getattr(self, "classes", [])
+        lines["speakers"] = first_names(self.speakers)
+        lines["classes"] = "" if classes == self.speakers else first_names(classes)
+        lines["transforms"] = ", ".join(type(each).__name__ for each in self.transforms.transforms)
+        return Summary(f"{type(self).__name__} of {self.store.url}", lines)
 
     def _log_shared_speakers(self) -> None:
         if names := self.selection.shared_speakers:

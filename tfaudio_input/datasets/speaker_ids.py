@@ -16,10 +16,22 @@ def speaker_ids(store: Store) -> tuple[list[str], np.ndarray]:
         return names, ids
     unnamed = {number: f"(unnamed in folder {number + 1})" for number in np.unique(store.folder_of[ids < 0]).tolist()}
     with_unnamed = in_order_of_arrival(
-        sorted(folder.manifest.categories["speaker"]) + ([unnamed[number]] if number in unnamed else [])
-        for number, folder in enumerate(store.folders)
+        _names_in_folder(store, number, unnamed.get(number)) for number in range(len(store.folders))
     )
     positions = {name: position for position, name in enumerate(with_unnamed)}
     of_named = np.array([positions[name] for name in names], np.int32)
     of_unnamed = np.array([positions.get(unnamed.get(number, ""), 0) for number in range(len(store.folders))], np.int32)
     return with_unnamed, np.where(ids >= 0, of_named[ids], of_unnamed[store.folder_of])
+
+
+def _names_in_folder(store: Store, number: int, unnamed: str | None) -> list[str]:
+    """`unnamed` comes before the speakers whom later appends brought, so that an append moves no id."""
+    names = store.folders[number].manifest.names("speaker")
+    if unnamed is None:
+        return names
+    in_folder = store.folder_of == number
+    ids, appends = store.column("speaker")[in_folder], store.append_of[in_folder]
+    so_far = np.unique(ids[(ids >= 0) & (appends <= appends[ids < 0].min())])
+    earlier = {store.categories["speaker"][each] for each in so_far.tolist()}
+    position = max((i + 1 for i, name in enumerate(names) if name in earlier), default=0)
+    return [*names[:position], unnamed, *names[position:]]

@@ -11,7 +11,7 @@ from tfaudio_input.settings.presets import PRESET_PREFIX
 from tfaudio_input.settings.stored import STORED_GROUPS, same_meaning
 
 NOT_THIS_JOBS = "it belongs to another job"
-SHARED_GROUPS = ("split", "batch", "transforms", "reading")
+SHARED_GROUPS = ("subset", "split", "batch", "transforms", "reading")
 SHARED_SETTINGS = ("steps_per_epoch", "max_shapes")  # Of one job's group, but every job honours them.
 
 

@@ -1,19 +1,21 @@
 """Applies a job's filters and the split, and accounts for every record that is left out."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 
 import numpy as np
 
+from tfaudio_input.display import Summary, first_names
 from tfaudio_input.plan import randomness
 from tfaudio_input.plan.splits import SIDES, TRAIN, split_records
 from tfaudio_input.records.store import Store
+from tfaudio_input.records.subset import Subset, apply_filters, hours_filter
 from tfaudio_input.settings import HParams
 
 IN_AN_EARLIER_FOLDER = "in an earlier folder too"
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, repr=False)
 class Selection:
     """The records of each split, and those that no split serves. `print` it for the counts.
 
@@ -22,45 +24,84 @@ class Selection:
         dropped: Reason to count. A record counts under the first reason that holds.
         reasons: Reason to the [records] mask of those that it holds for.
         sides: [records] the split that each belongs to, dropped or not.
+        in_subset: [records] whether `where` and the subset's settings keep each, whatever the job's filters say.
+        unmatched: The uids in the `exclude` file that no record has.
         shared_speakers: Under `split_by=speaker`, those who both train and are in an official held-out split.
         is_all_held_out: Whether the corpus's own splits leave nothing to train on.
     """
 
     rows: dict[str, np.ndarray]
     dropped: dict[str, int]
-    reasons: dict[str, np.ndarray] = field(repr=False)
-    sides: np.ndarray = field(repr=False)
+    reasons: dict[str, np.ndarray]
+    sides: np.ndarray
+    in_subset: np.ndarray
+    unmatched: list[str]
     shared_speakers: list[str]
     is_all_held_out: bool
 
     def __str__(self) -> str:
         return _counts_in_words({split: len(rows) for split, rows in self.rows.items()}, self.dropped)
 
+    def __repr__(self) -> str:
+        return self._summary().text()
+
+    def _repr_html_(self) -> str:
+        return self._summary().html()
+
+    def _summary(self) -> Summary:
+        lines = {split: f"{len(rows):,}" for split, rows in self.rows.items()}
+        return Summary(f"Selection among {len(self.sides):,} records", lines | self.left_out_in_words())
+
+    def left_out_in_words(self) -> dict[str, str]:
+        """Lines for a summary."""
+        return {
+            "dropped": "; ".join(f"{count:,} {reason}" for reason, count in self.dropped.items()),
+            "unknown uids": first_names(self.unmatched),
+        }
+
+    @property
+    def is_held_out_subset(self) -> bool:
+        """Whether the subset has records, and none on the training side, as when one is chosen to evaluate on."""
+        sides = self.sides[self.in_subset]
+        return 0 < len(sides) < len(self.sides) and not (sides == TRAIN).any()
+
     def counts_among(self, members: np.ndarray) -> str:
         """The text of `str`, for the records of a [records] mask alone."""
         counts = {split: int(np.count_nonzero(members[rows])) for split, rows in self.rows.items()}
-        return _counts_in_words(counts, _apply(self.reasons, members)[1])
+        return _counts_in_words(counts, apply_filters(self.reasons, members)[1])
 
 
-def select(store: Store, hp: HParams, filters: Mapping[str, np.ndarray], valid_count: int | None = None) -> Selection:
+def select(
+    store: Store,
+    hp: HParams,
+    filters: Mapping[str, np.ndarray],
+    valid_count: int | None = None,
+    subset: Subset | None = None,
+) -> Selection:
     """`filters` maps each reason to the [records] mask of those that it drops."""
+    subset = subset or Subset()
     everything = np.ones(len(store), bool)
-    kept, _ = _apply(filters, everything)
-    if not kept.any():  # There is nothing to hold out, so the counts are the error to show.
+    usable, _ = apply_filters(filters, everything)
+    if not usable.any():  # There is nothing to hold out, so the counts are the error to show.
         hp, valid_count = hp.replace(valid_fraction=0.0, num_folds=None, fold=0), None
-    splits = split_records(store, hp, kept & ~repeated_records(store, kept) if valid_count else kept, valid_count)
+    # The split never sees the subset, so that no subset can move a record.
+    splits = split_records(store, hp, usable & ~repeated_records(store, usable) if valid_count else usable, valid_count)
 
-    kept, _ = _apply(splits.dropped, kept)
-    repeated = [repeated_records(store, kept & (splits.sides == side)) for side in SIDES.values()]
-    reasons = {**filters, **splits.dropped}
-    if any(mask.any() for mask in repeated):
-        reasons[IN_AN_EARLIER_FOLDER] = np.logical_or.reduce(repeated)
-    kept, dropped = _apply(reasons, everything)
+    reasons = {**subset.reasons, **filters, **splits.dropped}
+    kept, _ = apply_filters(reasons, everything)
+    repeated = np.logical_or.reduce([repeated_records(store, kept & (splits.sides == side)) for side in SIDES.values()])
+    if repeated.any():
+        reasons[IN_AN_EARLIER_FOLDER] = repeated
+    hours = hours_filter(store, hp, splits.sides == TRAIN, kept & ~repeated)
+    reasons |= hours
+    kept, dropped = apply_filters(reasons, everything)
     return Selection(
         rows={split: np.flatnonzero(kept & (splits.sides == side)) for split, side in SIDES.items()},
         dropped=dropped,
         reasons=reasons,
         sides=splits.sides,
+        in_subset=apply_filters(subset.reasons | hours, everything)[0],
+        unmatched=subset.unmatched,
         shared_speakers=splits.shared_speakers,
         is_all_held_out=hp.official_splits and bool((store.column("split") > TRAIN).all()),
     )
@@ -75,16 +116,6 @@ def repeated_records(store: Store, among: np.ndarray) -> np.ndarray:
         _, first, identity = np.unique(identities, return_index=True, return_inverse=True)
         repeated[rows[store.folder_of[rows] > store.folder_of[rows[first]][identity]]] = True
     return repeated
-
-
-def _apply(reasons: Mapping[str, np.ndarray], members: np.ndarray) -> tuple[np.ndarray, dict[str, int]]:
-    """The members that no reason drops, and how many each reason is the first to drop."""
-    kept, dropped = members.copy(), {}
-    for reason, mask in reasons.items():
-        if count := int(np.count_nonzero(kept & mask)):
-            dropped[reason] = count
-            kept &= ~mask
-    return kept, dropped
 
 
 def _counts_in_words(served: Mapping[str, int], dropped: Mapping[str, int]) -> str:

@@ -8,6 +8,7 @@ from string import Template
 
 import numpy as np
 
+from tfaudio_input.display import duration, visible
 from tfaudio_input.report import plots, wording
 from tfaudio_input.report.clips import MAX_SECONDS, Clip, clip_of, clips_of_comparison
 from tfaudio_input.report.description import Description, Report
@@ -55,7 +56,7 @@ def _figures(description: Description) -> str:
     counts["steps per epoch"] = description["steps_per_epoch"]
     figures = {
         "records": f"{description['records']:,}",
-        **({"of audio": wording.duration(description["hours"])} if description["hours"] else {}),
+        **({"of audio": duration(description["hours"])} if description["hours"] else {}),
         "on disk": wording.size(description["bytes"]),
         **{label: f"{count:,}" for label, count in counts.items() if count},
         "dropped by filters": f"{sum(description['dropped'].values()):,}",
@@ -182,7 +183,7 @@ def _grid(parts: Iterable[str], style: str = "") -> str:
 
 
 def _text(text: str, most: int = 400) -> str:
-    return html.escape(wording.visible(text, most))
+    return html.escape(visible(text, most))
 
 
 def _data(media_type: str, content: bytes) -> str:

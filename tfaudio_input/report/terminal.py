@@ -2,9 +2,10 @@
 
 import textwrap
 
+from tfaudio_input.display import counted, duration, visible
 from tfaudio_input.report import wording
 from tfaudio_input.report.description import Description
-from tfaudio_input.report.wording import Table, counted, visible
+from tfaudio_input.report.wording import Table
 
 MAX_FINDINGS = 5
 MAX_ROWS = 12
@@ -37,7 +38,7 @@ def as_text(description: Description) -> str:
 def _opening(description: Description) -> list[str]:
     figures = [counted(description["records"], "record")]
     if description["hours"]:
-        figures.append(f"{wording.duration(description['hours'])} of audio")
+        figures.append(f"{duration(description['hours'])} of audio")
     figures.append(f"{wording.size(description['bytes'])} in {counted(description['shards'], 'shard')}")
     paragraphs = [f"Fields: {', '.join(description['fields'])}", *wording.notes(description)]
     head = f"{visible(description['path'])}: {', '.join(figures)}, {description['rejected']:,} rejected"

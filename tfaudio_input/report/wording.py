@@ -4,6 +4,7 @@ import itertools
 from collections.abc import Iterable, Mapping
 from typing import Any, NamedTuple
 
+from tfaudio_input.display import counted, duration
 from tfaudio_input.report.description import Description
 
 FINDING_TITLES = {
@@ -22,7 +23,6 @@ FINDING_ADVICE = {
 }
 _STATISTICS = ("min", "p5", "median", "mean", "p95", "max")
 _MAX_COPIES = 4
-_ORTHOGRAPHIC = "\xa0\u202f\u3000\u200c\u200d"  # Spaces and joiners that French, Japanese or Persian is written with.
 
 
 class Table(NamedTuple):
@@ -32,18 +32,6 @@ class Table(NamedTuple):
     more: int = 0  # Rows that were left out.
 
 
-def visible(text: str, most: int = 400) -> str:
-    """One line of at most `most` characters, with control and other invisible characters spelt out."""
-    text = text if len(text) <= most else text[: most - 1] + "…"
-    return "".join(c if c.isprintable() or c in _ORTHOGRAPHIC else c.encode("unicode_escape").decode() for c in text)
-
-
-def duration(hours: float) -> str:
-    if hours >= 1:
-        return f"{hours:,.2f} h"
-    return f"{hours * 60:.1f} min" if hours >= 1 / 60 else f"{hours * 3600:.1f} s"
-
-
 def size(count: int) -> str:
     power = min((len(str(count)) - 1) // 3, 4)
     return f"{count / 1000**power:.{min(power, 1)}f} {('B', 'kB', 'MB', 'GB', 'TB')[power]}"
@@ -51,10 +39,6 @@ def size(count: int) -> str:
 
 def number(value: float) -> str:
     return f"{value:,.0f}" if abs(value) >= 100 else f"{value:.3g}"
-
-
-def counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'' if count == 1 else 's'}"
 
 
 def notes(description: Description) -> list[str]:

@@ -1,0 +1,55 @@
+"""Short summaries for a terminal or a notebook, in which users' text stays text."""
+
+import html
+from collections.abc import Mapping
+from typing import NamedTuple
+
+_ORTHOGRAPHIC = "\xa0\u202f\u3000\u200c\u200d"  # Spaces and joiners that French, Japanese or Persian is written with.
+_MAX_NAMES = 12
+
+
+class Summary(NamedTuple):
+    """A title over labelled lines. Empty lines are left out."""
+
+    title: str
+    lines: Mapping[str, str]
+
+    def text(self) -> str:
+        lines = self._shown()
+        width = max((len(label) for label, _ in lines), default=0)
+        return "\n".join([visible(self.title), *(f"  {label:<{width}}  {line}" for label, line in lines)])
+
+    def html(self) -> str:
+        # These classes keep Jupyter from reading text between dollar signs as a formula.
+        left = 'style="text-align: left"'
+        rows = "".join(
+            f"<tr><th {left}>{html.escape(label)}</th><td {left}>{html.escape(line)}</td></tr>"
+            for label, line in self._shown()
+        )
+        title = html.escape(visible(self.title))
+        return f'<div class="tex2jax_ignore mathjax_ignore"><b>{title}</b><table>{rows}</table></div>'
+
+    def _shown(self) -> list[tuple[str, str]]:
+        return [(visible(label), visible(line)) for label, line in self.lines.items() if line]
+
+
+def visible(text: str, most: int = 400) -> str:
+    """One line of at most `most` characters, with control and other invisible characters spelt out."""
+    text = text if len(text) <= most else text[: most - 1] + "…"
+    return "".join(c if c.isprintable() or c in _ORTHOGRAPHIC else c.encode("unicode_escape").decode() for c in text)
+
+
+def duration(hours: float) -> str:
+    if hours >= 1:
+        return f"{hours:,.2f} h"
+    return f"{hours * 60:.1f} min" if hours >= 1 / 60 else f"{hours * 3600:.1f} s"
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def first_names(names: list[str]) -> str:
+    """The first few, and how many more there are."""
+    more = f" and {len(names) - _MAX_NAMES:,} more" if len(names) > _MAX_NAMES else ""
+    return ", ".join(names[:_MAX_NAMES]) + more
