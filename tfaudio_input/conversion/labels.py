@@ -15,7 +15,7 @@ from tfaudio_input.records.foreign import guessed_classes_message
 from tfaudio_input.records.schema import CATEGORIES, SOFT_EMOTION, Field, mask_of
 from tfaudio_input.settings import HParams
 
-_DERIVED = ("uid", "text", schema.INPUTS, *schema.LENGTHS, *schema.STORE_FIELDS.values())
+_DERIVED = ("uid", "text", schema.INPUTS, *schema.LENGTHS, *schema.SPECTROGRAMS, schema.WAVEFORM)
 
 _log = logging.getLogger(__name__)
 
@@ -116,7 +116,7 @@ class Labeller:
             if (value := getattr(item, name)) not in (None, ""):
                 record.put(name, value)
         for name, value in with_class_names(item.fields or {}).items():
-            if name in _DERIVED:
+            if name in _DERIVED or (name in schema.PER_FRAME and name in self._hp.store):
                 raise BadInputError(f"The field {name!r} is made by the conversion. Give yours another name.")
             if value is not None:
                 record.put(name, value, classes=self.classes.get(name, ()) if isinstance(value, Mapping) else ())

@@ -12,11 +12,12 @@ import xxhash
 from tfaudio_input.conversion.soft_labels import class_name, classes_of
 from tfaudio_input.corpus import canonical_emotion
 from tfaudio_input.errors import BadInputError
+from tfaudio_input.features.whisper import END_FRAMES
 from tfaudio_input.longarray import DiskArray, LongArray, chunks, gather
 from tfaudio_input.records import example, schema
 from tfaudio_input.records.example import Piece, Value
 from tfaudio_input.records.foreign import classes_for
-from tfaudio_input.records.schema import INPUTS, LENGTHS, LINEAR, MEL, NOTES_KEY, TEXT, WAVEFORM, Field
+from tfaudio_input.records.schema import DURATIONS, INPUTS, LENGTHS, LINEAR, MEL, NOTES_KEY, TEXT, WAVEFORM, Field
 from tfaudio_input.settings import HParams
 
 DISTRIBUTION_TOLERANCE = 0.02
@@ -39,6 +40,12 @@ class Record:
 
     def put(self, name: str, value: Any, *, classes: tuple[str, ...] = (), half: bool = False) -> None:
         """Adds one field. With `half`, floats are stored as float16 and read as float32."""
+        if name == END_FRAMES:
+            self.features[name], self.fields[name] = (
+                _finite(name, np.ravel(value), "float32"),
+                Field("float32", (None,)),
+            )
+            return
         if not isinstance(name, str) or not name or "/" in name or not name.isprintable():
             raise BadInputError(f"{name!r} can't name a field. Use printable text without a slash.")
         if name == "split":
@@ -51,6 +58,8 @@ class Record:
             self._put_audio(name, _as_array(name, value))
         elif name == INPUTS:
             self._put_inputs(_as_array(name, value))
+        elif name in schema.PER_FRAME and name in self.hp.store:  # Otherwise the name is the user's own.
+            self._put_per_frame(name, _as_array(name, value))
         elif classes or schema.is_soft_label(name):
             self._put_soft_label(name, value, classes, half)
         elif name in _STRINGS or isinstance(value, str | bytes):
@@ -60,8 +69,23 @@ class Record:
         else:
             self._put_own(name, value)
 
+    def put_durations(self, value: Any) -> None:
+        """Adds the frames of each phone. They must fit the `inputs` and the spectrogram that the record has."""
+        durations = np.asarray(_as_array(DURATIONS, value))
+        if durations.ndim != 1 or durations.dtype.kind not in "iu" or durations.min(initial=0) < 0:
+            raise BadInputError(
+                f"durations is {durations.dtype}{list(durations.shape)}. Give a vector of frame counts."
+            )
+        counts = {"input_lengths": len(durations), "spec_lengths": int(durations.sum())}
+        if any(self._length(name) not in (None, count) for name, count in counts.items()):
+            raise BadInputError(
+                f"durations gives {len(durations)} phones {durations.sum()} frames, which doesn't fit inputs and the "
+                "spectrogram. Cut them all alike, or leave durations out."
+            )
+        self.features[DURATIONS], self.fields[DURATIONS] = durations.astype("<i4"), Field("int32", (None,))
+
     def drop(self, name: str) -> None:
-        for key in (name, name + schema.SHAPE_SUFFIX, name + schema.PEAKS_SUFFIX):
+        for key in (name, name + schema.SHAPE_SUFFIX, name + schema.PEAKS_SUFFIX, *[END_FRAMES] * (name == MEL)):
             self.features.pop(key, None)
 
     def pieces(self) -> list[Piece]:
@@ -116,6 +140,19 @@ class Record:
         self.features[name] = gather(_finite(name, chunk, hp.spectrogram_dtype) for chunk in chunks(frames))
         self.fields[name] = Field("float32", (None, width), "float16" if hp.spectrogram_dtype == "float16" else None)
         self._put_length("spec_lengths", len(frames))
+
+    def _put_per_frame(self, name: str, values: LongArray) -> None:
+        frames = self._length("spec_lengths")
+        if values.ndim != 1 or frames not in (None, len(values)):
+            raise BadInputError(
+                f"{name} has shape {list(values.shape)}, but store={','.join(self.hp.store)} asks for one value per "
+                f"frame: [{frames or 'frames'}]. Cut it like the spectrogram, or give it another name."
+            )
+        self.features[name], self.fields[name] = _finite(name, values[:], "float32"), Field("float32", (None,))
+
+    def _length(self, name: str) -> int | None:
+        value = self.features.get(name)
+        return value[0] if isinstance(value, tuple) else None
 
     def _put_length(self, name: str, length: int) -> None:
         if self.features.setdefault(name, (length,)) != (length,):
@@ -175,8 +212,8 @@ def record_of(
 ) -> Record:
     """The record that holds `values`, with soft labels over `classes`. None is no value, and lengths are derived."""
     record = Record(hp)
-    for name, value in values.items():
-        if value is not None and name not in LENGTHS:
+    for name in sorted(values, key=lambda name: name in schema.PER_FRAME):  # These are checked against the others.
+        if (value := values[name]) is not None and name not in LENGTHS:
             record.put(name, value, classes=classes.get(name, ()), half=name in float16_names)
     for name in LENGTHS:
         if values.get(name) is not None and record.features.get(name) != tuple(np.ravel(values[name]).tolist()):

@@ -7,7 +7,11 @@ from tfaudio_input.audio.channels import mixed_down
 from tfaudio_input.audio.limits import MAX_AMPLITUDE, UnusableAudioError, blaming, check_full_scale
 from tfaudio_input.errors import BadInputError
 from tfaudio_input.features import level
-from tfaudio_input.features.spectrogram import Spectrograms
+from tfaudio_input.features.energy import energy_of
+from tfaudio_input.features.framing import frame_counts, samples_for
+from tfaudio_input.features.pitch import pitch_of
+from tfaudio_input.features.spectrogram import MEL, Spectrograms
+from tfaudio_input.features.whisper import END_FRAMES, end_frames
 from tfaudio_input.longarray import LongArray, chunks, gather
 from tfaudio_input.settings import HParams
 
@@ -19,8 +23,8 @@ def spectrograms(samples: ArrayLike, hp: HParams) -> dict[str, np.ndarray]:
         samples: Floats in ±1 at `hp.sample_rate`, of shape [samples] or [samples, channels].
 
     Returns:
-        float32 "mel_targets" [frames, mel_width] and "linear_targets" [frames, num_spec], as far as `hp.store` names
-        them. If it names neither, the mels.
+        float32 "mel_targets" [frames, mel_width], "linear_targets" [frames, num_spec], "pitch" [frames] in Hz and
+        "energy" [frames], as far as `hp.store` names them. If it names none of them, the mels.
     """
     samples = np.asarray(samples)
     if samples.dtype.kind != "f" or samples.ndim not in (1, 2) or not samples.size or samples[0].size > len(samples):
@@ -36,7 +40,7 @@ def spectrograms(samples: ArrayLike, hp: HParams) -> dict[str, np.ndarray]:
         source = samples.astype(np.float32, copy=False).reshape(len(samples), -1)
         waveform = level.trimmed(mixed_down(source, hp.channels), hp)
         fields = scaled_fields(waveform, level.peak_of(waveform), hp, stored_spectrograms(hp))
-    return {name: values[:] for name, values in fields.items()}
+    return {name: values[:] for name, values in fields.items() if name != END_FRAMES}
 
 
 def stored_spectrograms(hp: HParams) -> Spectrograms | None:
@@ -52,13 +56,20 @@ def scaled_fields(waveform: LongArray, peak: float, hp: HParams, maker: Spectrog
     for_loudness = level.loudness_gain(waveform, hp)
     gain = level.gain(peak, for_loudness, hp)
     fields: dict[str, LongArray] = {}
+    if hp.store != ("waveform",) and not frame_counts(hp, len(waveform)):
+        raise UnusableAudioError(
+            f"it is too short for one frame: {len(waveform)} samples at {hp.sample_rate} Hz, "
+            f"where a frame needs {samples_for(hp, 1)}. Leave it out."
+        )
     if maker:
-        if not maker.frame_counts(len(waveform)):
-            raise UnusableAudioError(
-                f"it is too short for one frame: {len(waveform)} samples at {hp.sample_rate} Hz, "
-                f"where a frame needs {maker.samples_for(1)}. Leave it out."
-            )
-        fields = maker.of_whole(waveform, maker.input_gain(waveform, gain))
+        input_gain = maker.input_gain(waveform, gain)
+        fields = maker.of_whole(waveform, input_gain)
+        if MEL in fields and (end := end_frames(hp, maker, waveform, input_gain, fields[MEL])) is not None:
+            fields[END_FRAMES] = end
+    if "pitch" in hp.store:
+        fields["pitch"] = pitch_of(waveform, peak, hp)
+    if "energy" in hp.store:
+        fields["energy"] = energy_of(waveform, gain, hp)
     if "waveform" in hp.store:
         fields["waveform"] = waveform if gain == 1 else gather(part * np.float32(gain) for part in chunks(waveform))
     return fields

@@ -26,8 +26,13 @@ def peak_of(signal: Signal) -> float:
 
 def trimmed(waveform: LongArray, hp: HParams) -> LongArray:
     """The waveform without its quiet ends, as `librosa.effects.trim` cuts them."""
+    return trim(waveform, hp)[0]
+
+
+def trim(waveform: LongArray, hp: HParams) -> tuple[LongArray, int]:
+    """The trimmed waveform, and how many samples were cut from its start."""
     if hp.trim_db is None:
-        return waveform
+        return waveform, 0
     length, hop = hp.trim_frame_length, hp.trim_hop_length
     count = 1 + (len(waveform) - length % 2) // hop
     runs = Framing(length, hop, length // 2, "constant").runs(waveform, count)
@@ -40,7 +45,7 @@ def trimmed(waveform: LongArray, hp: HParams) -> LongArray:
         loud += [*frames[:1], *frames[-1:]]
         seen += len(part)
     start, stop = int(loud[0]) * hop, (int(loud[-1]) + 1) * hop
-    return gather(part.copy() for part in chunks(waveform, start, stop))
+    return gather(part.copy() for part in chunks(waveform, start, stop)), start
 
 
 def loudness_gain(waveform: LongArray, hp: HParams) -> float | None:

@@ -14,7 +14,8 @@ PITCH, ENERGY, DURATIONS = "pitch", "energy", "durations"
 SOFT_EMOTION = "soft_emo_labels"
 EMBEDDINGS = ("arousal_embedding", "valance_embedding")
 SPECTROGRAMS = (MEL, LINEAR)
-STORE_FIELDS = {"mel": MEL, "linear": LINEAR, "waveform": WAVEFORM}
+PER_FRAME = (PITCH, ENERGY)  # Standard fields only where the setting `store` names them.
+STORE_FIELDS = {"mel": MEL, "linear": LINEAR, "waveform": WAVEFORM, "pitch": PITCH, "energy": ENERGY}
 # Each length counts the rows of the first of these fields that a record has.
 LENGTHS = {"input_lengths": (INPUTS,), "spec_lengths": SPECTROGRAMS}
 CATEGORIES = ("speaker", "emotion")
