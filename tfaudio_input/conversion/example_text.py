@@ -11,7 +11,7 @@ from tfaudio_input.conversion.record import Record
 from tfaudio_input.errors import BadInputError, SettingsError
 from tfaudio_input.records.manifest import Manifest
 from tfaudio_input.records.origin import Source
-from tfaudio_input.records.schema import INPUTS
+from tfaudio_input.records.schema import DURATIONS, INPUTS
 from tfaudio_input.records.token_ids import check_same_ids, check_tokenizer, probe_tokenizer, refuse_different_ids
 from tfaudio_input.settings import HParams
 from tfaudio_input.text import TextEncoder, Tokenizer, garbling
@@ -36,13 +36,17 @@ class ExampleText:
             origin = copy.origin_of(INPUTS)
             if origin and copy.is_as_stored(INPUTS):
                 self._take_encoder(origin.source)
-                if text and origin.has("text") and not origin.holds("text", text) and copy.is_unchanged(INPUTS):
+                if self._encoder and self._encoder.phones:  # They come from an aligner, whatever the text says.
+                    _put_durations(record, copy)
+                elif text and origin.has("text") and not origin.holds("text", text) and copy.is_unchanged(INPUTS):
                     self._check_inputs_fit(text, copy, origin.source)
             elif _GIVEN not in self._makers:
                 self._makers[_GIVEN] = Manifest()
             return {}
         if not text or copy.keeps_text_unencoded:
             return {}
+        if self._encoder and self._encoder.phones:
+            raise BadInputError("The other examples' inputs are aligned phones, but it has only text. Give it inputs.")
         if self._encoder is None:
             self._encoder = TextEncoder.build(self._hp, self._texts(), self._tokenizer)
             self._makers[_ENCODED] = Manifest(text_encoder=self._encoder.to_dict())
@@ -100,6 +104,12 @@ class ExampleText:
         for example in self._examples:
             if (text := _text_of(example)) and not Copy(example).keeps_text_unencoded:
                 yield text
+
+
+def _put_durations(record: Record, copy: Copy) -> None:
+    """An aligner's durations are held to the phones and frames beside them, unlike a field of the user's."""
+    if DURATIONS in record.fields:
+        record.put_durations(copy.example[DURATIONS])
 
 
 def _text_of(example: Mapping[str, Any]) -> str:

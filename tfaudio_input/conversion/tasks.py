@@ -9,6 +9,7 @@ from typing import BinaryIO
 
 import xxhash
 
+from tfaudio_input.conversion.alignments import AlignedUtterance, put_alignment
 from tfaudio_input.conversion.audio_extractor import AudioExtractor
 from tfaudio_input.conversion.labels import Labeller
 from tfaudio_input.conversion.record import Record
@@ -17,6 +18,7 @@ from tfaudio_input.corpus import Utterance
 from tfaudio_input.corpus.containers.part_reader import PartReader
 from tfaudio_input.corpus.containers.parts import CompressedPart, Part, Track, whole_file
 from tfaudio_input.errors import BadInputError
+from tfaudio_input.features.framing import frame_counts
 from tfaudio_input.records.schema import INPUTS
 from tfaudio_input.settings import HParams
 from tfaudio_input.settings.manifest_file import fingerprint
@@ -40,13 +42,13 @@ class Recipe:
     encoder: TextEncoder | None
 
     def convert(self, utterances: Sequence[Utterance], target: ShardTarget) -> ShardResult:
-        with _hashed_audio(utterances) as (hashes, parts):
+        with hashed_audio(utterances) as (hashes, parts):
             source = self._fingerprint(utterances, hashes)
             return write_shard(target, source, lambda writer: self._fill(utterances, hashes, parts, writer))
 
     def fingerprint(self, utterances: Sequence[Utterance]) -> str:
         """A hash of all that the shard's bytes depend on: contents count, paths and times don't."""
-        with _hashed_audio(utterances) as (hashes, _):
+        with hashed_audio(utterances) as (hashes, _):
             return self._fingerprint(utterances, hashes)
 
     def _fingerprint(self, utterances: Sequence[Utterance], hashes: Hashes) -> str:
@@ -58,6 +60,8 @@ class Recipe:
             audio = files, list(u.stems or ()), u.start, u.end, u.channel
             labels = Record(self.hp)
             labeller.put_given(labels, u)
+            if isinstance(u, AlignedUtterance):
+                digest.update(u.alignment.fingerprint().encode())
             digest.update(repr((u.uid, u.text, self._own_tokens(u), audio, labels.fingerprint())).encode())
         return digest.hexdigest()
 
@@ -72,7 +76,7 @@ class Recipe:
         with AudioExtractor(self.hp, parts) as extractor:
             for position, utterance in enumerate(utterances):
                 try:
-                    self._add(utterance, _recording_hash(utterance, hashes), extractor, writer)
+                    self._add(utterance, recording_hash(utterance, hashes), extractor, writer)
                 except BadInputError as error:
                     writer.tally.reject(position, str(error))
 
@@ -83,12 +87,16 @@ class Recipe:
         unknown: Mapping[str, int] = {}
         if utterance.text is not None:
             record.put("text", utterance.text)
-        if self.encoder and utterance.text is not None:
+        if self.encoder and utterance.text is not None and not self.encoder.phones:
             ids, unknown = self.encoder.encode_counting(utterance.text)
             record.put(INPUTS, ids)
         audio = extractor.extract(utterance)
         for name, values in audio.fields.items():
             record.put(name, values)
+        if self.encoder and isinstance(utterance, AlignedUtterance):
+            utterance.alignment.check_length((audio.end_ms - audio.start_ms) / 1000, audio.recording_seconds)
+            frames = frame_counts(self.hp, audio.num_samples)
+            put_alignment(record, utterance.alignment, self.encoder, frames, audio.trim_start)
         record.notes |= {
             "audio_hash": audio.audio_hash,
             "recording": recording,
@@ -159,14 +167,14 @@ def _size(file: str | Part) -> int:
         return 0
 
 
-def _recording_hash(utterance: Utterance, hashes: Hashes) -> int:
+def recording_hash(utterance: Utterance, hashes: Hashes) -> int:
     """The same for every segment and channel of one file, or of one set of stems. Zero stands for unknown."""
     files = sorted(hashes[file] for file in _files_of(utterance))
     return (files[0] if len(files) == 1 else xxhash.xxh3_64_intdigest(repr(files).encode())) or 1
 
 
 @contextlib.contextmanager
-def _hashed_audio(utterances: Sequence[Utterance]) -> Iterator[tuple[Hashes, PartReader]]:
+def hashed_audio(utterances: Sequence[Utterance]) -> Iterator[tuple[Hashes, PartReader]]:
     files = dict.fromkeys(file for utterance in utterances for file in _files_of(utterance))
     with PartReader(file for file in files if isinstance(file, Part)) as parts:
         yield {file: _content_hash(file, parts) for file in files}, parts
