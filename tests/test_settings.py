@@ -5,6 +5,7 @@ import subprocess
 import sys
 from pathlib import Path
 
+import numpy as np
 import pytest
 from absl import flags
 
@@ -187,3 +188,8 @@ def test_an_edited_manifest_gives_no_settings(tmp_path):
     manifest.write_text(manifest.read_text().replace('"hop_length": 8', '"hop_length": 4'))
     with pytest.raises(TFAudioError, match="fails its checksum"):
         HParams.load(tmp_path)
+
+
+def test_a_list_may_be_a_numpy_array():
+    hp = HParams().replace(speakers=np.array([19, 26]), bucket_boundaries=np.array([100, 200]))
+    assert (hp.speakers, hp.bucket_boundaries) == (("19", "26"), (100, 200))

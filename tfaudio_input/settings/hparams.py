@@ -42,7 +42,7 @@ class HParams(Settings):
         for name, setting in _DECLARED.items():
             object.__setattr__(self, name, checked(setting, getattr(self, name)))
         self._check_together()
-        vars(self).update(preset=DEFAULT_PRESET, given=_given(values))
+        vars(self).update(preset=DEFAULT_PRESET, given=_given({name: getattr(self, name) for name in values}))
 
     @classmethod
     def restore(cls, values: Mapping[str, Any], preset: str | None = None, given: Iterable[str] = ()) -> Self:
