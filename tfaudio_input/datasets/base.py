@@ -12,7 +12,7 @@ from tfaudio_input.batch.assembly import Batch
 from tfaudio_input.datasets import streams
 from tfaudio_input.datasets.job import Job
 from tfaudio_input.datasets.state import Start, first_step, whole_number
-from tfaudio_input.datasets.views import DictView, FinitePass, Keys, TupleView
+from tfaudio_input.datasets.views import DictView, FinitePass, Keys, StepTargets, TupleView
 from tfaudio_input.delivery.executor import on_executor
 from tfaudio_input.delivery.policy import policy_for
 from tfaudio_input.delivery.stream import Fetch, Fetcher, Output, Stream, generate
@@ -177,6 +177,14 @@ class DataSet(Job):
         """The open files and buffers for `assemble`, which takes its `for_batch`."""
         return TransformingAssembler(self.fields, self.transforms)
 
+    def step_targets(self, split: str) -> StepTargets:
+        """The targets with one number per frame or symbol, whose padding a Keras loss must not see."""
+        return StepTargets()
+
+    def tuple_view(self, split: str, x: Keys, y: Keys, weights: Keys | None, finite: FinitePass | None) -> TupleView:
+        """What `keras`, `generator` and `distribute` make of a batch."""
+        return TupleView(self.outputs(split), x, y, weights, finite, self.step_targets(split))
+
     def _has_fillers(self, split: str, world_size: int) -> bool:
         """Whether a finite pass must fill up its last batch, since shapes must be equal."""
         return world_size != 1 or (bool(self.hp.max_shapes) and split != "all")
@@ -211,7 +219,7 @@ class DataSet(Job):
         if split != "train":
             real_share = schedule.real_share if self._has_fillers(split, world_size) else 1.0
             finite = FinitePass(self.rows[split], real_share, lambda key: self.true_lengths(key, split))
-        return TupleView(self.outputs(split), x or self.default_x, y or self.default_y, weights, finite)
+        return self.tuple_view(split, x or self.default_x, y or self.default_y, weights, finite)
 
     def _stream(self, split: str, view: DictView, first: int, ranks: Sequence[int], world_size: int) -> Stream:
         """Its batches take turns among `ranks`, step by step. Past a finite pass's end, `fetch` starts it again."""
