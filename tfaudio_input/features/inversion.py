@@ -1,6 +1,6 @@
 """Spectrogram back to sound, well enough to check a corpus by ear."""
 
-from typing import Literal
+from typing import Any, Literal
 
 import numpy as np
 
@@ -10,7 +10,6 @@ from tfaudio_input.features.framing import Framing, window_of
 from tfaudio_input.features.mel import mel_filters
 from tfaudio_input.settings import HParams
 
-_MOMENTUM = 0.99
 _MEL_FIT_STEPS = 10
 _TINY = 1e-20
 
@@ -48,7 +47,10 @@ def griffin_lim(
 
 
 def _spread_over_bins(mels: np.ndarray, hp: HParams) -> np.ndarray:
-    """A non-negative spectrum with about these mels, by Richardson-Lucy steps from a flat one."""
+    """A non-negative spectrum with about these mels, by Richardson-Lucy steps from a flat one.
+
+    The sound comes out nearer to the original than with `librosa.util.nnls`, which also takes up to a minute on fbanks.
+    """
     filters = mel_filters(hp).astype(np.float32)
     shares = filters / (filters.sum(axis=0) + _TINY)
     spectrum = np.ones((len(mels), hp.num_spec), np.float32)
@@ -58,31 +60,15 @@ def _spread_over_bins(mels: np.ndarray, hp: HParams) -> np.ndarray:
 
 
 def _with_consistent_phase(magnitude: np.ndarray, hp: HParams, iterations: int) -> np.ndarray:
-    framing = Framing.of_spectrogram(hp)
-    count, hop, lead, window = len(magnitude), framing.hop, framing.lead, window_of(hp)
-    coverage = _overlap_add(np.broadcast_to(window**2, (count, len(window))), hop, lead)
-    coverage = coverage.clip(0.1 * coverage.max() + _TINY)  # Where windows fade out, so does the sound.
+    import librosa  # Takes seconds to load, and conversion imports this package.
 
-    def synthesize(bins: np.ndarray) -> np.ndarray:
-        frames = np.fft.irfft(bins * (magnitude / (np.abs(bins) + _TINY)), hp.n_fft)
-        return _overlap_add(frames[:, : len(window)] * window, hop, lead) / coverage
-
-    phase = np.random.default_rng(0).uniform(0, 2 * np.pi, magnitude.shape)
-    waveform = synthesize(np.exp(1j * phase).astype(np.complex64))
-    previous = np.zeros_like(waveform)
-    for _ in range(iterations):
-        ahead, previous = waveform + _MOMENTUM * (waveform - previous), waveform
-        runs = framing.runs(ahead, count)
-        # NumPy's FFT stays in float32 only when it normalises.
-        waveform = synthesize(np.concatenate([np.fft.rfft(run * window, hp.n_fft, norm="ortho") for run in runs]))
-    return waveform
-
-
-def _overlap_add(frames: np.ndarray, hop: int, lead: int) -> np.ndarray:
-    """[frames, length] to [frames · hop]: the sum of the frames, with frame i starting at i · hop − lead."""
-    count, length = frames.shape
-    rows = np.zeros((count + length // hop + 2, hop), np.float32)  # One spare row comes first: lead can be negative.
-    for row, start in enumerate(range(0, length, hop), 1):
-        piece = frames[:, start : start + hop]
-        rows[row : row + count, : piece.shape[1]] += piece
-    return rows.reshape(-1)[hop + lead :][: count * hop]
+    stft: dict[str, Any] = {name: getattr(hp, name) for name in ("n_fft", "win_length", "hop_length")}
+    stft["window"] = window_of(hp)
+    waveform = librosa.griffinlim(magnitude.T, n_iter=iterations, center=False, random_state=0, **stft)
+    # librosa divides by the windows' overlap, which blows up the ends. Where windows fade out, so should the sound.
+    overlap = librosa.filters.window_sumsquare(n_frames=len(magnitude), **stft)
+    waveform *= np.minimum(overlap / (0.1 * overlap.max() + _TINY), 1)
+    # Uncentred frames start at the first FFT's edge. Our sample 0 lies up to a hop before that, or anywhere after.
+    hop = hp.hop_length
+    start = (hp.n_fft - hp.win_length) // 2 + Framing.of_spectrogram(hp).lead
+    return np.pad(waveform, hop)[hop + start :][: len(magnitude) * hop]

@@ -1,0 +1,196 @@
+"""`FeatureLayer`: waveforms to the mels that a model was trained on, inside the model."""
+
+import dataclasses
+from collections.abc import Iterable
+from typing import TYPE_CHECKING, Any, Self
+
+import keras
+from keras import ops
+from numpy.typing import ArrayLike
+
+from tfaudio_input.errors import BadInputError, SettingsError
+from tfaudio_input.features.framing import frame_counts
+from tfaudio_input.layers import frames
+from tfaudio_input.layers.frames import Tensor
+from tfaudio_input.layers.mels import Mels, above_whisper_floor, zero_padded
+from tfaudio_input.layers.normalization import checked_statistics, normalizations_among, normalized
+from tfaudio_input.records.schema import MEL
+from tfaudio_input.settings import HParams
+from tfaudio_input.transforms.base import Transform, checked_transforms
+from tfaudio_input.transforms.tables import from_tables
+
+if TYPE_CHECKING:
+    from tfaudio_input.datasets.base import DataSet
+
+
+@keras.saving.register_keras_serializable("tfaudio_input")
+class FeatureLayer(keras.layers.Layer):
+    """Turns float32 [batch, samples] into the mels of `spectrograms(samples, hp)`, but trims no silence.
+
+    The result is float32 [batch, frames, hp.mel_width] under any dtype policy. `hp.pad_to_seconds` fixes the number
+    of frames, as in `ASRDataSet`: 3000 for Whisper, made from audio that is padded with zeros.
+
+    Args:
+        hp: The settings of training. `dither` and `loudness_lufs` are refused.
+        transforms: Replaces the settings' own, as in a dataset. The layer does what validation batches get: it applies
+            `Normalize`, and no augmentation.
+        statistics: `data.statistics()`, for `Normalize(over="training")`. They are saved with the layer.
+        use_fft: False makes the Fourier transform a matrix product, which is slower. LiteRT needs that where `hp.n_fft`
+            is no power of two.
+
+    Attributes:
+        hp: Those of the settings that decide the features. They are saved with the layer, and suit `load_audio`.
+
+    Example:
+        >>> layer = FeatureLayer(HParams.load("kaldi"), [Normalize()])
+        >>> samples, lengths = np.zeros((2, 16000), np.float32), np.array([16000, 8000])
+        >>> mels, counts = layer(samples, lengths), layer.frame_counts(lengths)  # [2, 98, 80], and [98, 48]
+    """
+
+    def __init__(
+        self,
+        hp: HParams,
+        transforms: Iterable[Transform] | None = None,
+        *,
+        statistics: Iterable[ArrayLike] | None = None,
+        use_fft: bool = True,
+        **kwargs: Any,
+    ) -> None:
+        # Half precision would drown quiet bands in rounding, and overflow on Kaldi's powers.
+        super().__init__(**{**kwargs, "dtype": "float32", "autocast": False})
+        if kwargs.get("dtype") not in (None, "float32"):
+            raise SettingsError(f"FeatureLayer computes in float32, and not in {kwargs['dtype']}. Leave dtype out.")
+        _check_settings(hp)
+        self.hp = HParams(store=["mel"], **_settings_of_features(hp))
+        given = from_tables(hp.transforms) if transforms is None else checked_transforms(transforms)
+        self._normalizations = normalizations_among(given)
+        self._statistics = checked_statistics(statistics, self._normalizations, hp.mel_width)
+        self._use_fft = use_fft
+        self._mels = Mels(hp, use_fft)
+        self._fixed_samples = round((hp.pad_to_seconds or 0) * hp.sample_rate)
+
+    @classmethod
+    def from_dataset(cls, data: "DataSet", **kwargs: Any) -> Self:
+        """The layer that gives what this dataset's validation batches hold: its settings, transforms and statistics."""
+        served = list(data.feature_fields())
+        if served and MEL not in served:
+            raise SettingsError(f"FeatureLayer makes mels, but this dataset serves {', '.join(served)}.")
+        hp = data.hp if "pad_to_seconds" in data.used_settings() else data.hp.replace(pad_to_seconds=None)
+        normalizations = normalizations_among(data.transforms.transforms)
+        statistics = data.statistics(MEL) if any(each.over == "training" for each in normalizations) else None
+        return cls(hp, normalizations, statistics=statistics, **kwargs)
+
+    def call(self, samples: Tensor, lengths: Tensor | None = None) -> Tensor:
+        """A row gives the frames that it gives alone, followed by `hp.silence`.
+
+        Args:
+            samples: Floats in ±1 at `hp.sample_rate`.
+            lengths: [batch] the real samples of each row. What lies beyond has no effect. None takes whole rows.
+        """
+        self._check_inputs(samples, lengths)
+        batch, width = ops.shape(samples)
+        if lengths is None:
+            lengths = ops.zeros((batch,), "int32") + width
+        lengths = ops.maximum(ops.minimum(ops.cast(lengths, "int32"), width), 0)
+        samples = ops.cast(samples, "float32")
+        mels = self._of_fixed_length(samples, lengths) if self._fixed_samples else self._of_own_length(samples, lengths)
+        if self._normalizations:
+            is_real = self._is_real(ops.arange(ops.shape(mels)[1], dtype="int32"), lengths)
+            for how in self._normalizations:
+                mels = normalized(mels, is_real, how, self._statistics)
+        return mels if self._fixed_samples else mels[:, :-1]
+
+    def frame_counts(self, lengths: Tensor) -> Tensor:
+        """int32 [batch], the real frames of rows with so many samples. A row that is too short for a frame has 0."""
+        return frames.frame_counts(self.hp, ops.cast(lengths, "int32"))
+
+    def compute_output_spec(self, samples: keras.KerasTensor, lengths: Tensor | None = None) -> keras.KerasTensor:
+        self._check_inputs(samples, lengths)
+        return keras.KerasTensor(self.compute_output_shape(samples.shape), "float32")
+
+    def compute_output_shape(self, samples_shape: tuple[int | None, ...]) -> tuple[int | None, ...]:
+        batch, width = samples_shape
+        width = self._fixed_samples or width
+        return batch, None if width is None else int(frame_counts(self.hp, width)), self.hp.mel_width
+
+    def get_config(self) -> dict[str, Any]:
+        config = super().get_config()
+        del config["dtype"]
+        return config | {
+            "hp": _settings_of_features(self.hp),
+            "transforms": [{"type": "Normalize", **dataclasses.asdict(each)} for each in self._normalizations],
+            "statistics": self._statistics and [values.tolist() for values in self._statistics],
+            "use_fft": self._use_fft,
+        }
+
+    @classmethod
+    def from_config(cls, config: dict[str, Any]) -> Self:
+        return cls(**config | {"hp": HParams(**config["hp"]), "transforms": from_tables(config["transforms"])})
+
+    def _of_own_length(self, samples: Tensor, lengths: Tensor) -> Tensor:
+        """The frames of the batch's width, and a spare one."""
+        numbers = frames.frame_numbers(self.hp, ops.shape(samples)[1])
+        samples = ops.pad(samples, [(0, 0), (0, 1)])  # So that there is a sample to read, even in an empty input.
+        mels = self._mels(samples, lengths, self._mels.gains(samples, lengths), numbers)
+        is_real = self._is_real(numbers, lengths)
+        if self.hp.compression == "whisper":
+            mels = above_whisper_floor(mels, is_real)
+        return ops.where(is_real, mels, self.hp.silence)
+
+    def _of_fixed_length(self, samples: Tensor, lengths: Tensor) -> Tensor:
+        """The frames of `pad_to_seconds`. Those well past the audio are all equal, so one of them is repeated."""
+        hp, width = self.hp, ops.shape(samples)[1]
+        # Where the width is only known as the graph runs, this is what fails on rows that are too long.
+        padded = ops.pad(zero_padded(samples, lengths[:, None]), [(0, 0), (0, self._fixed_samples - width)])
+        samples = padded[:, : width + 2 * (hp.win_length + hp.hop_length)]
+        of_samples = self._of_zero_padded if hp.compression == "whisper" else self._of_own_length
+        mels = of_samples(samples, lengths)
+        wanted = ops.arange(int(frame_counts(hp, self._fixed_samples)), dtype="int32")
+        return ops.take(mels, ops.minimum(wanted, ops.shape(mels)[1] - 1), axis=1)
+
+    def _of_zero_padded(self, samples: Tensor, lengths: Tensor) -> Tensor:
+        """As Whisper does it: the zeros after a row are a part of its audio."""
+        width = ops.shape(samples)[1]
+        numbers = frames.frame_numbers(self.hp, width)[:-1]
+        mels = self._mels(samples, ops.zeros_like(lengths) + width, self._mels.gains(samples, lengths), numbers)
+        return above_whisper_floor(mels, ops.ones((1, 1, 1), "bool"))
+
+    def _is_real(self, numbers: Tensor, lengths: Tensor) -> Tensor:
+        """[batch, frames, 1]."""
+        return numbers[None, :, None] < self.frame_counts(lengths)[:, None, None]
+
+    def _check_inputs(self, samples: Tensor, lengths: Tensor | None) -> None:
+        dtype, shape = keras.backend.standardize_dtype(samples.dtype), tuple(samples.shape)
+        if dtype in ("float16", "bfloat16"):
+            raise BadInputError(
+                f"The samples are {dtype}, which is too coarse for audio. Give float32. Under mixed precision, a model "
+                "casts its inputs unless it is functional or was made with autocast=False."
+            )
+        if dtype not in ("float32", "float64") or len(shape) != 2:
+            raise BadInputError(f"The samples are {dtype} of shape {shape}. Give floats in ±1, as [batch, samples].")
+        if lengths is not None and not (len(lengths.shape) == 1 and keras.backend.is_int_dtype(lengths.dtype)):
+            raise BadInputError("Give lengths as integers of shape [batch], which count samples.")
+        if self._fixed_samples and isinstance(shape[1], int) and shape[1] > self._fixed_samples:
+            raise BadInputError(
+                f"The rows have {shape[1]} samples, and pad_to_seconds={self.hp.pad_to_seconds:g} allows "
+                f"{self._fixed_samples}. Cut the audio into pieces, or use hp.replace(pad_to_seconds=None)."
+            )
+
+
+def _settings_of_features(hp: HParams) -> dict[str, Any]:
+    """Defaults never change, so a saved layer needs only the others."""
+    return hp.non_default("audio", "level", "spectrogram") | {"pad_to_seconds": hp.pad_to_seconds}
+
+
+def _check_settings(hp: HParams) -> None:
+    if not isinstance(hp, HParams):
+        raise SettingsError(f"FeatureLayer takes an HParams, and not {hp!r}. Make one with HParams.load.")
+    if hp.dither:
+        raise SettingsError(
+            f"FeatureLayer adds no noise, but dither={hp.dither:g}. Give it hp.replace(dither=0), as is usual to serve."
+        )
+    if hp.loudness_lufs is not None:
+        raise SettingsError(
+            f"FeatureLayer can't measure loudness, but loudness_lufs={hp.loudness_lufs:g}. Scale the audio with "
+            "load_audio(path, hp, as_stored=True), and give the layer hp.replace(loudness_lufs=None, peak=None)."
+        )
