@@ -3,6 +3,7 @@ from .batch.quantization import quantize as quantize
 from .conversion.add_fields import add_fields as add_fields
 from .conversion.convert import convert as convert
 from .conversion.extract import extract_features as extract_features
+from .conversion.load_audio import load_audio as load_audio
 from .conversion.write_records import write_records as write_records
 from .corpus import Utterance as Utterance
 from .datasets.base import DataSet as DataSet
