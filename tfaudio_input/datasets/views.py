@@ -252,3 +252,7 @@ def _named(choice: Keys) -> Mapping[Any, str]:
     if isinstance(choice, Mapping):
         return choice
     return {key: key for key in ([choice] if isinstance(choice, str) else choice)}
+
+
+def keys_in(choice: Keys) -> list[str]:
+    return list(_named(choice).values())

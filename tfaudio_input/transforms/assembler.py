@@ -12,9 +12,10 @@ from tfaudio_input.batch.assembly import Assembler, Batch
 from tfaudio_input.batch.fields import Fields
 from tfaudio_input.errors import SettingsError
 from tfaudio_input.features.framing import Framing, samples_for
+from tfaudio_input.features.whisper import END_FRAMES, fill_as_whisper, join_end_frames
 from tfaudio_input.plan import randomness
 from tfaudio_input.plan.schedule import Plan
-from tfaudio_input.records.schema import SPECTROGRAMS, WAVEFORM, time_axis
+from tfaudio_input.records.schema import MEL, SPECTROGRAMS, WAVEFORM, time_axis
 from tfaudio_input.transforms.chain import Chain
 from tfaudio_input.transforms.rows import Resampling, Rows
 from tfaudio_input.transforms.windows import EVERYTHING, Crop, Windows, crop_speeds, crop_windows, whole_windows
@@ -91,6 +92,25 @@ class TransformingAssembler(Assembler):
             batch |= self._made(plan.rows, windows, sizes, lengths)
         for name in filter(self._gets_transforms, names):
             self.transform_features(name, batch[name], lengths[name])
+        return batch
+
+    def whisper_mel(self, plan: Plan) -> np.ndarray:
+        """[batch, frames, bands] of whole records, each as Whisper makes it from the clip and the zeros after it."""
+        hp, rows = self._fields.hp, plan.rows
+        batch = self.buffers.array(MEL, (len(rows), plan.padded[MEL, 0], hp.mel_width), "float32")
+        if self._is_made(MEL):
+            maker = self._fields.spectrograms((MEL,))
+            windows = whole_windows(self.store.lengths(WAVEFORM, rows), self._chain.speed, plan.speeds)
+            for part, audio, gains in self._transformed_audio(rows, windows, with_gains=True):
+                dither_keys = self.keys[part] if self.is_training else None
+                fill_as_whisper(hp, maker, _mixed_down(audio), audio.lengths, batch[part], gains, dither_keys)
+        else:
+            ends = self.reader.values(rows, [END_FRAMES])[END_FRAMES]
+            mels = self.reader.stretches(MEL, rows, np.zeros_like(rows), self.store.lengths(MEL, rows))
+            for mel, end, out in zip(mels, ends, batch, strict=True):
+                join_end_frames(hp, self.store.schema[MEL].decode(mel), end, out)
+        if self._gets_transforms(MEL):
+            self.transform_features(MEL, batch, self.real_lengths(MEL, plan, None))
         return batch
 
     def cropped(self, name: str, rows: np.ndarray, starts: np.ndarray, length: int, decode: bool = True) -> np.ndarray:
@@ -181,10 +201,7 @@ class TransformingAssembler(Assembler):
             shape = (len(rows), size, *(each or 0 for each in self._fields.spec(name).shape[1:]))
             batch[name] = self.buffers.array(name, shape, "float32")
         names = tuple(name for name in sizes if name != WAVEFORM)
-        for part in _parts(windows.lengths):
-            audio = self._read(rows, windows, part)
-            gains = self._fields.gains(audio.array, audio.lengths) if names else None
-            audio = self._chain.run(audio, "waveform", training=self.is_training)
+        for part, audio, gains in self._transformed_audio(rows, windows, with_gains=bool(names)):
             leads = audio.served[:, 0]
             if WAVEFORM in batch:
                 counts = np.minimum(lengths[WAVEFORM][part], audio.lengths - leads)
@@ -193,7 +210,7 @@ class TransformingAssembler(Assembler):
                     target[count:] = 0
             if names:
                 spectrograms = self._fields.spectrograms(names)
-                signals = audio.array if audio.array.ndim == 2 else _mixed_down(audio)
+                signals = _mixed_down(audio)
                 first_frames = leads // spectrograms.framing.hop
                 counts = np.minimum(lengths[names[0]][part], spectrograms.frame_counts(audio.lengths) - first_frames)
                 out = {name: batch[name][part] for name in names}
@@ -203,6 +220,15 @@ class TransformingAssembler(Assembler):
                     if counts.min() < values.shape[1]:
                         self.pad(values, counts.tolist(), self.silence)
         return batch
+
+    def _transformed_audio(
+        self, rows: np.ndarray, windows: Windows, *, with_gains: bool
+    ) -> Iterator[tuple[slice, Rows, np.ndarray | None]]:
+        """Some rows at a time, and the gains that their spectrograms need."""
+        for part in _parts(windows.lengths):
+            audio = self._read(rows, windows, part)
+            gains = self._fields.gains(audio.array, audio.lengths) if with_gains else None
+            yield part, self._chain.run(audio, "waveform", training=self.is_training), gains
 
     def _read(self, rows: np.ndarray, windows: Windows, part: slice) -> Rows:
         field, lengths = self.store.schema[WAVEFORM], windows.lengths[part]
@@ -223,6 +249,8 @@ def _parts(lengths: np.ndarray) -> Iterator[slice]:
 
 
 def _mixed_down(audio: Rows) -> np.ndarray:
+    if audio.array.ndim == 2:
+        return audio.array
     signals = np.empty(audio.array.shape[:2], np.float32)
     for row, length in enumerate(audio.lengths.tolist()):
         signals[row, :length] = mono(audio.array[row, :length])

@@ -1,0 +1,279 @@
+"""`ASRDataSet`: speech and its tokens, for recognition."""
+
+import dataclasses
+import itertools
+import logging
+from collections.abc import Callable, Collection, Iterable
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import xxhash
+from numpy.typing import ArrayLike
+
+from tfaudio_input.batch.assembly import Batch
+from tfaudio_input.datasets.asr_features import ASRFeatures
+from tfaudio_input.datasets.base import DataSet
+from tfaudio_input.datasets.own_fields import OwnFields
+from tfaudio_input.datasets.tokens import TEXT, tokens_of
+from tfaudio_input.datasets.views import FinitePass, Keys, TupleView, keys_in
+from tfaudio_input.datasets.whole import WholeFields, idle_bucket_settings
+from tfaudio_input.delivery.stream import Output
+from tfaudio_input.errors import BadInputError, SettingsError
+from tfaudio_input.plan.buckets import Buckets, budget_filter
+from tfaudio_input.plan.schedule import Plan, Schedule
+from tfaudio_input.plan.speeds import Speeds
+from tfaudio_input.records.columns import Where
+from tfaudio_input.records.store import Locations
+from tfaudio_input.settings import HParams
+from tfaudio_input.text import TextEncoder
+from tfaudio_input.transforms.assembler import TransformingAssembler
+from tfaudio_input.transforms.base import Transform
+
+CTC_TARGETS = "ctc_targets"
+_KEYS = ("uid", TEXT, "features", "lengths", "tokens", "token_lengths", CTC_TARGETS)
+_TOKENS_AXIS = ("tokens", 0)
+_log = logging.getLogger("tfaudio_input")
+
+
+class ASRDataSet(DataSet):
+    """Padded batches of like length.
+
+    Keys: `uid`; `text`, as the corpus has it; `features`, [batch, frames, bands] or [batch, samples]; `lengths` in
+    time; `tokens`, int32 [batch, tokens] padded with `pad_id`; and `token_lengths`. With `subsampling`, `keras` and
+    `generator` give as `y` what `layers.CTCLoss` takes.
+
+    Args:
+        tokenizer: A SentencePiece processor, a Hugging Face tokenizer, or a function from the stored text to ids.
+            Without one, the tokens are characters.
+        fields: Stored fields to serve as well.
+        output_lengths: In place of `subsampling`, a function from an array of lengths to those of a CTC model's
+            output, such as `lambda samples: (samples - 80) // 320` for wav2vec 2.0.
+
+    Attributes:
+        blank_id: An id that no text has, for CTC's blank. With characters it is 0.
+        num_classes: The outputs that a CTC model needs: one for each id, the blank included.
+        unknown_tokens: How often each unknown character was dropped, or the tokenizer gave its unknown token.
+        token_table: The `ids`, `starts` and `lengths` of all records' tokens, as plain arrays.
+
+    Example:
+        >>> data = ASRDataSet(HParams.load("asr", subsampling=2), "records")
+        >>> model.compile("adam", CTCLoss(data.blank_id))
+        >>> model.fit(data.keras(), steps_per_epoch=data.steps_per_epoch, shuffle=False)
+    """
+
+    setting_groups = ("bucket", "asr")
+    default_x = "features"
+
+    def __init__(
+        self,
+        hp: HParams,
+        path: Locations,
+        tokenizer: Any = None,
+        fields: Iterable[str] | None = None,
+        transforms: Iterable[Transform] | None = None,
+        where: Where | None = None,
+        output_lengths: Callable[[np.ndarray], ArrayLike] | None = None,
+    ) -> None:
+        super().__init__(hp, path, transforms, where)
+        speed = self.transforms.speed
+        if speed and speed.new_speakers:
+            raise speed.refuse("new_speakers has no meaning where the labels are text. Leave it out.")
+        self._features = features = ASRFeatures(self.fields, self.transforms)
+        self.fields = features.fields
+        self.fields.transformed = [features.name]
+        self.own_fields = OwnFields(self.fields, fields, _KEYS, self.transforms)
+        self._text = WholeFields(self.fields, [TEXT] if TEXT in self.store.schema else [])
+
+        self._tokens = tokens = tokens_of(self.store, hp, tokenizer)
+        self.token_table, self.unknown_tokens = tokens.table, tokens.unknown
+        self.blank_id = tokens.blank_id(hp.pad_id if "pad_id" in hp.given else None)
+        self.num_classes = max(tokens.vocabulary_size(), self.blank_id + 1)
+        self._pads_with_a_token = self._warn_if_padding_is_a_token()
+
+        # Row 0 is for the records as they are, and the others for `Speed`'s factors.
+        self._factors = (1, *(speed.factors if speed else ()))
+        self._lengths = np.stack([features.lengths(factor) for factor in self._factors])
+        self._ctc_lengths = self._output_lengths_by_length(output_lengths)
+        self.default_y = "tokens" if self._ctc_lengths is None else CTC_TARGETS
+        self._arguments = {
+            "features": features.name,
+            "seconds": features.seconds,
+            "tokens": tokens.table.fingerprint,
+            "classes": [self.blank_id, self.num_classes],
+            "outputs": output_lengths and xxhash.xxh3_64_hexdigest(np.asarray(self._ctc_lengths).data),
+            **self.own_fields.arguments,
+        }
+        self.choose_rows(self._filters())
+        self.rows["all"] = features.servable(self.rows["all"])
+
+    def text_encoder(self) -> TextEncoder:
+        """What gives the characters their ids. `save` it beside the model. Its `encode` adds an end id, unlike here."""
+        if self._tokens.encoder is None:
+            raise SettingsError("These tokens are a tokenizer's own ids. Keep that tokenizer beside the model.")
+        return self._tokens.encoder
+
+    def decode(self, ids: ArrayLike, *, ctc: bool = False) -> str:
+        """The text of one row of ids. Blanks, special tokens and negative ids are left out.
+
+        Args:
+            ctc: The ids are a CTC model's best for each output, so a run of one id counts once.
+
+        Example:
+            >>> data.decode(batch["tokens"][0, : batch["token_lengths"][0]])
+            >>> data.decode(logits[0, : lengths[0] // hp.subsampling].argmax(axis=-1), ctc=True)
+        """
+        row = np.asarray(ids)
+        if row.ndim != 1 or (row.size and row.dtype.kind not in "iu"):
+            raise BadInputError(f"decode takes one row of integer ids, not {row.dtype} of shape {row.shape}.")
+        listed = [each for each, _ in itertools.groupby(row.tolist())] if ctc else row.tolist()
+        padding = None if ctc or self._pads_with_a_token else self.hp.pad_id
+        kept = [each for each in listed if each >= 0 and each not in (self.blank_id, padding)]
+        return (self._tokens.tokenizer or self.text_encoder()).decode(kept)
+
+    # Opening.
+
+    def _warn_if_padding_is_a_token(self) -> bool:
+        if count := self.token_table.count(self.hp.pad_id):
+            _log.warning(
+                "%s: pad_id=%d is also a token, which the texts have %s times. "
+                "Tell the two apart by token_lengths, or set pad_id=%d, which no text has.",
+                *(self.store.url, self.hp.pad_id, f"{count:,}", self.blank_id),
+            )
+        return bool(count)
+
+    def _output_lengths_by_length(self, function: Callable[[np.ndarray], ArrayLike] | None) -> np.ndarray | None:
+        """[2, n]: each length that a row or a batch can have, rising, and a CTC model's outputs for it."""
+        if function is None and self.hp.subsampling is None:
+            return None
+        lengths = np.unique(np.append(self._lengths, self._features.size or 0)).astype(np.int64)
+        if function is None:
+            return np.stack([lengths, lengths // (self.hp.subsampling or 1)])
+        outputs = np.asarray(function(lengths.copy()) if callable(function) else function)
+        if outputs.shape != lengths.shape or outputs.dtype.kind not in "iu" or (np.diff(outputs) < 0).any():
+            raise SettingsError(
+                f"output_lengths gave {outputs!r:.80} for {lengths!r:.80}. "
+                "Give a function that turns an array of lengths into whole numbers, such as lambda n: (n - 3) // 4."
+            )
+        return np.stack([lengths, np.maximum(outputs, 0)])
+
+    def output_lengths(self, lengths: ArrayLike) -> np.ndarray:
+        """For a batch's `lengths`, the outputs of the CTC model that count."""
+        self._check_knows_outputs()
+        known, outputs = np.asarray(self._ctc_lengths)
+        return outputs[known.searchsorted(lengths, "right") - 1].astype(np.int32)
+
+    def _check_knows_outputs(self) -> None:
+        if self._ctc_lengths is None:
+            raise SettingsError(
+                "CTC needs the length of the model's output. Set subsampling to the frames per output: 1 if the model "
+                "has no stride, or 4 for two strides of 2."
+            )
+
+    def _filters(self) -> dict[str, np.ndarray]:
+        features, lengths, tokens = self._features, self._lengths, self.token_table
+        filters = {
+            self.fields.why_empty(features.name): (lengths.min(axis=0) == 0) | ~self.fields.real(features.name),
+            "without text": tokens.lengths == 0,
+        }
+        if features.seconds is not None:
+            reason = f"over pad_to_seconds={features.seconds:g}"
+            filters[reason] = features.too_long()
+            if (slowest := min(self._factors)) < 1:
+                filters[f"{reason} at speed {slowest:g}"] = features.too_long(slowest)
+        if self._ctc_lengths is not None:
+            needed, reason = tokens.ctc_lengths(), "with more tokens than CTC can align"
+            filters[reason] = self.output_lengths(lengths[0]) < needed
+            if (fastest := max(self._factors)) > 1:
+                filters[f"{reason} at speed {fastest:g}"] = self.output_lengths(lengths.min(axis=0)) < needed
+        return filters | self.own_fields.filters() | budget_filter(self.hp, self._padded(lengths.max(axis=0)))
+
+    def used_settings(self) -> set[str]:
+        return super().used_settings() | {"store", *self.hp.to_dict("text")}
+
+    def idle_settings(self) -> dict[str, str]:
+        idle = idle_bucket_settings(self.hp)
+        if self._arguments["outputs"]:
+            idle["subsampling"] = "output_lengths= replaces it"
+        if self._tokens.tokenizer:
+            converted = {name for folder in self.store.folders for name in folder.manifest.given_settings}
+            idle |= dict.fromkeys(self.hp.to_dict("text").keys() - converted, "the tokenizer gets the text as stored")
+        return idle
+
+    # Planning.
+
+    def _padded(self, lengths: np.ndarray) -> np.ndarray:
+        """The least that each row is padded to."""
+        return lengths if self._features.size is None else np.full_like(lengths, self._features.size)
+
+    @cached_property
+    def _buckets(self) -> Buckets:
+        features, tokens, plain, sped = self._features, self.token_table.lengths, self._lengths[0], self._lengths[1:]
+        axes = WholeFields(self.fields, [features.name]).lengths() | self.own_fields.lengths()
+        axes |= {features.axis: self._padded(plain), _TOKENS_AXIS: np.maximum(tokens, 1)}
+        sort_by = np.broadcast_to(tokens, self._lengths.shape) if self.hp.bucket_by == "text" else self._lengths
+        speeds = Speeds({features.axis: self._padded(sped)}, self._padded(sped), sort_by[1:]) if len(sped) else None
+        rows = {**self.selection.rows, "all": features.servable(self.rows["all"])}
+        return Buckets(self.hp, axes, self._padded(plain), sort_by[0], rows, self.mix, speeds)
+
+    def plan_split(self, split: str) -> Schedule:
+        schedule = self._buckets.schedule(split)
+        if self._features.size is None:
+            return schedule
+        return dataclasses.replace(schedule, fixed={**schedule.fixed, self._features.axis: self._features.size})
+
+    # Batches.
+
+    def true_lengths(self, key: str, split: str) -> np.ndarray | None:
+        own = {"features": self._lengths[0], "tokens": self.token_table.lengths}
+        return own[key] if key in own else self.own_fields.true_lengths(key)
+
+    def outputs(self, split: str) -> dict[str, Output]:
+        fixed, name = self.schedule(split).fixed, self._features.name
+        return {
+            "uid": Output("string"),
+            **self._text.outputs(fixed),
+            "features": WholeFields(self.fields, [name]).outputs(fixed)[name],
+            "lengths": Output("int32"),
+            "tokens": Output("int32", (fixed.get(_TOKENS_AXIS),)),
+            "token_lengths": Output("int32"),
+            **self.own_fields.outputs(fixed),
+        }
+
+    def tuple_view(self, split: str, x: Keys, y: Keys, weights: Keys | None, finite: FinitePass | None) -> TupleView:
+        keys = {*keys_in(x), *keys_in(y)}
+        if CTC_TARGETS in keys:
+            self._check_knows_outputs()
+        if self._pads_with_a_token and "tokens" in keys_in(y) and "token_lengths" not in keys:
+            raise SettingsError(
+                f"pad_id={self.hp.pad_id} is also a token, so a loss can't tell where `tokens` end. Set subsampling "
+                f"and use CTCLoss, or serve token_lengths too, or set pad_id={self.blank_id}, which no text has."
+            )
+        self.own_fields.check_targets(keys_in(y), {*keys, *keys_in(weights or ())}, self.rows[split])
+        outputs = self.outputs(split)
+        outputs[CTC_TARGETS] = Output("int32", (*outputs["tokens"].shape, 4))
+        return TupleView(outputs, x, y, weights, finite, self.step_targets(split))
+
+    def assemble(self, plan: Plan, keys: Collection[str], assembler: TransformingAssembler) -> Batch:
+        rows, table = plan.rows, self.token_table
+        batch = self.own_fields.assemble(plan, keys, assembler)
+        batch["lengths"] = self._lengths[0 if plan.speeds is None else plan.speeds + 1, rows]
+        batch["token_lengths"] = table.lengths[rows]
+        if "features" in keys:
+            batch["features"] = self._features.batch(plan, assembler)
+        if "tokens" in keys:
+            batch["tokens"] = table.padded(rows, plan.padded[_TOKENS_AXIS], self.hp.pad_id)
+        if CTC_TARGETS in keys:
+            batch[CTC_TARGETS] = self._ctc_targets(plan, batch["lengths"])
+        if TEXT in keys:
+            batch |= self._text.assemble(plan, [TEXT], assembler)
+        if "uid" in keys:
+            batch["uid"] = assembler.uids(rows)
+        return batch
+
+    def _ctc_targets(self, plan: Plan, lengths: np.ndarray) -> np.ndarray:
+        """[batch, tokens, 4], as `CTCLoss` describes. Keras's own CTC loss refuses that, rather than misread it."""
+        tokens = self.token_table.padded(plan.rows, plan.padded[_TOKENS_AXIS], self.blank_id)
+        token_lengths, outputs = self.token_table.lengths[plan.rows, None], self.output_lengths(lengths)[:, None]
+        padded_outputs = self.output_lengths(plan.padded[self._features.axis])
+        return np.stack(np.broadcast_arrays(tokens, token_lengths, outputs, padded_outputs), axis=-1)

@@ -1,0 +1,77 @@
+"""`CTCLoss`: the CTC loss over each row's true frames and tokens."""
+
+from typing import Any
+
+import keras
+from keras import ops
+
+from tfaudio_input.errors import SettingsError
+
+_MISMATCH = (
+    "CTCLoss: the model's output doesn't fit these targets. Its length must be the input's // subsampling, or one "
+    "more; for any other, give ASRDataSet output_lengths=. It needs data.num_classes classes, and data.blank_id."
+)
+
+
+@keras.saving.register_keras_serializable("tfaudio_input")
+class CTCLoss(keras.losses.Loss):
+    """Each utterance's negative log-likelihood, for the targets of `ASRDataSet.keras` and `generator`.
+
+    `keras.losses.CTC` takes padded frames for speech, and the id 0 for padding. This one is told both lengths.
+
+    `y_pred` is logits [batch, outputs, classes]. `y_true` is [batch, tokens, 4]: each token, and then, repeated along
+    the row, the number of its tokens, of its real outputs, and of the padded batch's outputs.
+
+    Args:
+        blank_id: The dataset's.
+
+    Example:
+        >>> model.compile("adam", CTCLoss(data.blank_id))
+    """
+
+    def __init__(self, blank_id: int, reduction: str | None = "sum_over_batch_size", name: str = "ctc_loss") -> None:
+        super().__init__(name=name, reduction=reduction)
+        self.blank_id = int(blank_id)
+
+    def get_config(self) -> dict[str, Any]:
+        return {**super().get_config(), "blank_id": self.blank_id}
+
+    def call(self, y_true: Any, y_pred: Any) -> Any:
+        if len(y_true.shape) != 3 or y_true.shape[-1] != 4:
+            raise SettingsError(
+                f"CTCLoss got targets of shape {tuple(y_true.shape)}, without their lengths. "
+                "Set subsampling (1 if the model has no stride), and leave y out of data.keras or give y='ctc_targets'."
+            )
+        if len(y_pred.shape) != 3 or not 0 <= self.blank_id < y_pred.shape[-1]:
+            raise SettingsError(
+                f"CTCLoss got logits of shape {tuple(y_pred.shape)} with blank_id={self.blank_id}. "
+                "Give [batch, outputs, data.num_classes], and data.blank_id."
+            )
+        targets = ops.cast(y_true, "int32")
+        tokens, token_lengths, lengths, padded = targets[:, :, 0], targets[:, 0, 1], targets[:, 0, 2], targets[:, 0, 3]
+        outputs, classes = ops.shape(y_pred)[1], y_pred.shape[-1]
+        is_real = ops.expand_dims(ops.arange(ops.shape(tokens)[1]), 0) < ops.expand_dims(token_lengths, 1)
+        has_wrong_ids = ops.any(is_real & ((tokens == self.blank_id) | (tokens >= classes)), axis=1)
+        is_wrong = has_wrong_ids | (outputs < padded) | (outputs > padded + 1)
+        _refuse_if(ops.any(is_wrong & (padded > 1)))  # Keras builds a torch model on targets that are all ones.
+        tokens = ops.minimum(tokens, classes - 1)
+        losses = ops.ctc_loss(tokens, y_pred, token_lengths, ops.minimum(lengths, outputs), self.blank_id)
+        return ops.where(is_wrong, float("nan"), losses)  # XLA drops TensorFlow's assertions.
+
+
+def _refuse_if(is_wrong: Any) -> None:
+    """Raises while the model runs, for which Keras has no operation of its own."""
+
+    def refuse() -> None:
+        raise SettingsError(_MISMATCH)
+
+    if keras.backend.backend() == "tensorflow":
+        import tensorflow as tf
+
+        tf.debugging.Assert(~is_wrong, [_MISMATCH])
+    elif keras.backend.backend() == "jax":
+        import jax
+
+        jax.lax.cond(is_wrong, lambda: jax.debug.callback(refuse), lambda: None)
+    elif is_wrong:
+        refuse()
