@@ -6,6 +6,7 @@ from .conversion.extract import extract_features as extract_features
 from .conversion.load_audio import load_audio as load_audio
 from .conversion.write_records import write_records as write_records
 from .corpus import Utterance as Utterance
+from .datasets.asr import ASRDataSet as ASRDataSet
 from .datasets.base import DataSet as DataSet
 from .datasets.emotion import EmotionDataSet as EmotionDataSet
 from .datasets.separation import SeparationDataSet as SeparationDataSet
