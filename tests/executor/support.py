@@ -34,8 +34,8 @@ def write_speakers(folder, seed=0, samples=200, **options):
 class Noting(SpeakerDataSet):
     """Each process that unpickles it adds its id to the file `log`."""
 
-    def __init__(self, folder, log, **options):
-        super().__init__(HP, folder, **options)
+    def __init__(self, folder, log, hp=HP, **options):
+        super().__init__(hp, folder, **options)
         self.log = log
 
     def __setstate__(self, state):

@@ -5,10 +5,10 @@ import multiprocessing
 import os
 import pickle
 import shutil
-import tempfile
 import threading
 import time
 from concurrent.futures import Executor, Future, ProcessPoolExecutor, ThreadPoolExecutor
+from pathlib import Path
 
 import loky
 import numpy as np
@@ -19,8 +19,7 @@ from tests.distribute import jobs
 from tests.executor.support import HP, Noting, assert_same, has_tensorflow, write_speakers
 from tests.helpers import take
 from tfaudio_input import EmotionDataSet, SpeakerDataSet
-from tfaudio_input.delivery import executor as delivery
-from tfaudio_input.delivery import worker
+from tfaudio_input.delivery import tasks, worker
 from tfaudio_input.errors import ChangedRecordsError, DamagedRecordsError, RecordsError, SettingsError
 from tfaudio_input.transforms import Apply, Gain, Noise, Speed
 
@@ -51,17 +50,22 @@ class Inline(Executor):
         self.limit, self.has_our_files = limit, has_our_files
         self.futures, self.sent = [], 0
 
-    def submit(self, task, code, key, source, *rest):
+    def submit(self, task, code, key, source, request, number, target):
         self.sent += isinstance(source, bytes)
         self.futures.append(future := Future())
-        if isinstance(source, str) and not self.has_our_files:
-            source += ".elsewhere"
+        if not self.has_our_files:  # The same paths lead to other files there.
+            target = target and (target[0], "another name")
+            source = (source[0], "another name") if isinstance(source, tuple) else source
         if len(self.futures) <= self.limit:
             try:
-                future.set_result(pickle.loads(pickle.dumps(task(code, key, source, *rest))))
+                future.set_result(pickle.loads(pickle.dumps(task(code, key, source, request, number, target))))
             except Exception as error:
                 future.set_exception(error)
         return future
+
+
+def memory_files():
+    return sum("memfd:tfaudio" in os.path.realpath(link) for link in Path("/proc/self/fd").glob("*"))
 
 
 @pytest.fixture(autouse=True)
@@ -115,7 +119,7 @@ def test_large_batches_are_not_overwritten_while_they_wait(pool, tmp_path):
     hp = HP.replace(min_chunk_seconds=20, max_chunk_seconds=20)  # Large enough for buffers that are used again.
     data = SpeakerDataSet(hp, write_speakers(tmp_path, samples=30_000))
     with ThreadPoolExecutor(3) as threads:
-        for executor in (pool, threads):
+        for executor in (pool, threads, Inline(has_our_files=False)):
             assert_same(data.batches(executor=executor), data.batches(), 60)  # All 60 are held at once.
             batch = next(data.batches(executor=executor))
             batch["features"] *= 2
@@ -134,9 +138,9 @@ def test_a_worker_on_another_host_is_sent_the_dataset_once(folder, tmp_path):
     assert executor.sent == len(data.openers()) == 1
 
 
-def test_few_are_in_flight_and_dropping_the_iterator_cancels_them(folder, tmp_path, monkeypatch):
-    monkeypatch.setattr(tempfile, "tempdir", str(tmp_path))
-    executor = Inline(limit=10)
+def test_few_are_in_flight_and_dropping_the_iterator_cancels_them(folder):
+    gc.collect()
+    executor, before = Inline(limit=10), memory_files()
     gc.disable()
     try:
         batches = SpeakerDataSet(HP, folder).batches(executor=executor)
@@ -145,7 +149,7 @@ def test_few_are_in_flight_and_dropping_the_iterator_cancels_them(folder, tmp_pa
         assert (len(waiting), any(future.done() for future in waiting)) == (3, False)
         del batches
         assert all(future.cancelled() for future in waiting)
-        assert not list(tmp_path.iterdir())
+        assert memory_files() == before
     finally:
         gc.enable()
 
@@ -169,7 +173,6 @@ def test_all_workers_of_a_large_pool_get_work(folder):
 
 
 def test_a_worker_keeps_few_datasets_and_none_that_is_idle(folder, monkeypatch):
-    monkeypatch.setattr(worker, "MAX_IDLE_SECONDS", 600)
     for seed in range(worker.MAX_DATASETS + 2):
         next(SpeakerDataSet(HP.replace(seed=seed), folder).batches(executor=Inline()))
     assert len(worker._datasets) == worker.MAX_DATASETS
@@ -203,7 +206,7 @@ def test_a_worker_that_sees_other_records_or_none(pool, folder, tmp_path):
 
 
 def test_a_worker_with_another_version(pool, folder, monkeypatch):
-    monkeypatch.setattr(delivery, "code_digest", lambda: "another")
+    monkeypatch.setattr(tasks, "code_digest", lambda: "another")
     with pytest.raises(SettingsError, match="another version of tfaudio_input"):
         next(SpeakerDataSet(HP, folder).batches(executor=pool))
 

@@ -4,22 +4,21 @@ import dataclasses
 import logging
 import os
 import queue
-import tempfile
 import threading
 import weakref
 from collections import deque
 from collections.abc import Callable
 from concurrent.futures import BrokenExecutor, Executor, Future, ThreadPoolExecutor
-from pathlib import Path
+from functools import partial
 from typing import Any
 
 import numpy as np
 
 from tfaudio_input.conversion.executors import as_executor, cancel, is_dask, result_of
-from tfaudio_input.delivery.packing import code_digest, digest, pack
 from tfaudio_input.delivery.policy import Policy
 from tfaudio_input.delivery.stream import Fetch, Fetcher, Stream
-from tfaudio_input.delivery.worker import Reply, make_batch
+from tfaudio_input.delivery.tasks import Packed, ProcessTasks, Tasks, ThreadTasks
+from tfaudio_input.delivery.worker import Reply
 from tfaudio_input.errors import RecordsError, SettingsError
 
 MAX_IN_FLIGHT = 128
@@ -33,56 +32,13 @@ def on_executor(stream: Stream, executor: Any, dataset: Any, request: Callable[[
         request: Gives the stream's `fetch` from a copy of `dataset`. It goes with every task, so it must be small.
     """
     executor = as_executor(executor)
+    open_tasks: Callable[[], Tasks]
     if isinstance(executor, ThreadPoolExecutor):
-        tasks: _Tasks = _ThreadTasks(executor, stream.fetch)
+        open_tasks = partial(ThreadTasks, executor, partial(request, dataset))
     else:
-        tasks = _ProcessTasks(executor, dataset, request)
-    fetch = Fetcher(lambda: _InFlight(tasks, stream.count))
+        open_tasks = partial(ProcessTasks, executor, Packed(dataset, request))
+    fetch = Fetcher(lambda: _InFlight(open_tasks(), stream.count))
     return dataclasses.replace(stream, fetch=fetch, policy=Policy(threads=1, batches_per_call=1, reads_ahead=True))
-
-
-class _ThreadTasks:
-    """Threads share the dataset, so nothing is pickled."""
-
-    def __init__(self, executor: Executor, fetch: Fetch) -> None:
-        self.executor = executor
-        self._fetch = fetch
-
-    def submit(self, number: int, to: str | None) -> Future[Reply]:
-        return self.executor.submit(lambda: Reply("", threading.get_ident(), self._fetch(number)))
-
-    def close(self) -> None:
-        if isinstance(self._fetch, Fetcher):
-            self._fetch.close()
-
-
-class _ProcessTasks:
-    """A task only names the dataset. Workers on this host read it from a file, and others say that they lack it."""
-
-    def __init__(self, executor: Executor, dataset: Any, request: Callable[[Any], Fetch]) -> None:
-        self.executor = executor
-        self._packed = pack(dataset)
-        self._code, self._key, self._request = code_digest(), digest(self._packed), pack(request)
-        self._file = None
-        if not is_dask(executor):
-            descriptor, self._file = tempfile.mkstemp(".dataset", "tfaudio-")
-            weakref.finalize(self, _remove, self._file, os.getpid())
-            with os.fdopen(descriptor, "wb") as file:
-                file.write(self._packed)
-
-    def submit(self, number: int, to: str | None) -> Future[Reply]:
-        """With `to`, a worker that lacks the dataset, the task carries it. Only Dask can aim a task at a worker."""
-        options: dict[str, Any] = {}
-        if is_dask(self.executor):
-            options = {"pure": False} | ({"workers": [to], "allow_other_workers": True} if to else {})
-        source = self._packed if to else self._file
-        return self.executor.submit(make_batch, self._code, self._key, source, self._request, number, **options)
-
-    def close(self) -> None:
-        pass
-
-
-_Tasks = _ThreadTasks | _ProcessTasks
 
 
 class _InFlight:
@@ -94,7 +50,7 @@ class _InFlight:
         count: The batches in a finite pass. None are made ahead across a pass's end.
     """
 
-    def __init__(self, tasks: _Tasks, count: int | None) -> None:
+    def __init__(self, tasks: Tasks, count: int | None) -> None:
         self._tasks, self._count = tasks, count
         self._futures: dict[int, Future[Reply]] = {}  # By number, oldest first, until the batch is taken.
         self._ended: queue.SimpleQueue[int] = queue.SimpleQueue()
@@ -104,7 +60,7 @@ class _InFlight:
         self._held: dict[str, list[int]] = {}  # For a worker, the tasks that it turned down meanwhile.
         self._retried: set[int] = set()
         self._lock = threading.Lock()
-        weakref.finalize(self, _stop, tasks, self._futures, os.getpid()).atexit = False
+        weakref.finalize(self, _stop, tasks.executor, self._futures, os.getpid()).atexit = False
 
     def __call__(self, number: int) -> list[np.ndarray]:
         with self._lock:
@@ -132,12 +88,12 @@ class _InFlight:
             self._fill(number)
         self._settled.remove(number)
         try:
-            arrays = result_of(self._futures.pop(number)).arrays or []
+            reply = result_of(self._futures.pop(number))
         except ModuleNotFoundError as error:
             if not str(error.name).startswith("tfaudio_input"):
                 raise
             raise SettingsError(f"A worker lacks this version of tfaudio_input: {error}. Install it there.") from None
-        return [array if array.flags.writeable else array.copy() for array in arrays]
+        return self._tasks.arrays_of(number, reply)
 
     def _fill(self, first: int) -> None:
         size = min(2 * len(set(self._replied)) + 2, MAX_IN_FLIGHT)
@@ -189,22 +145,18 @@ class _InFlight:
         for worker in [worker for worker, number in self._carriers.items() if number == carrier]:
             del self._carriers[worker]
             for number in self._held.pop(worker):
-                if number in self._futures:
-                    self._submit(number)
+                self._submit(number)
 
     def _forget(self, numbers: list[int]) -> None:
         cancel(self._tasks.executor, [self._futures.pop(number) for number in numbers])
         self._settled.difference_update(numbers)
+        for held in self._held.values():
+            held[:] = [number for number in held if number in self._futures]
         for number in numbers:
+            self._tasks.forget(number)
             self._release_held(number)
 
 
-def _stop(tasks: _Tasks, futures: dict[int, Future[Reply]], process: int) -> None:
+def _stop(executor: Executor, futures: dict[int, Future[Reply]], process: int) -> None:
     if process == os.getpid():  # A forked process must leave its parent's tasks alone.
-        cancel(tasks.executor, futures.values())
-        tasks.close()
-
-
-def _remove(file: str, process: int) -> None:
-    if process == os.getpid():
-        Path(file).unlink(missing_ok=True)
+        cancel(executor, futures.values())

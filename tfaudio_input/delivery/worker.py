@@ -8,12 +8,15 @@ import socket
 import sys
 import threading
 import time
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from tfaudio_input.delivery.packing import code_digest, digest
+from tfaudio_input.delivery import memory_files
+from tfaudio_input.delivery.memory_files import Address, Stored
+from tfaudio_input.delivery.packing import code_digest
 from tfaudio_input.delivery.stream import Fetch
 from tfaudio_input.errors import SettingsError
 
@@ -33,7 +36,7 @@ class Reply(NamedTuple):
 
     worker: str
     thread: int
-    arrays: list[np.ndarray] | None
+    arrays: Sequence[np.ndarray | Stored] | None
 
 
 class _OpenDataset:
@@ -51,14 +54,17 @@ _datasets: dict[str, _OpenDataset] = {}  # By the digest of their packed bytes.
 _lock = threading.Lock()
 
 
-def make_batch(code: str, key: str, source: bytes | str | None, request: bytes, number: int) -> Reply:
+def make_batch(
+    code: str, key: str, source: bytes | Address | None, request: bytes, number: int, target: Address | None
+) -> Reply:
     """The task. Its arguments are plain values, so that any other version of the package gets as far as the check.
 
     Args:
         code: The sender's `code_digest`.
         key: The digest of the packed dataset.
-        source: The packed dataset, or a file that holds it on the sender's host, or nothing.
+        source: The packed dataset, or the memory file that holds it, or nothing.
         request: A pickled function from the dataset to a `Fetch`.
+        target: A memory file for the batch's large arrays.
     """
     if code != code_digest():
         raise SettingsError(
@@ -71,11 +77,12 @@ def make_batch(code: str, key: str, source: bytes | str | None, request: bytes, 
             return Reply(_name(), threading.get_ident(), None)
         dataset.last_use = time.monotonic()
         fetch = dataset.fetch_for(request)
-    return Reply(_name(), threading.get_ident(), fetch(number))
+    arrays = fetch(number)
+    return Reply(_name(), threading.get_ident(), memory_files.store(arrays, target) if target else arrays)
 
 
-def _open(key: str, source: bytes | str | None) -> _OpenDataset | None:
-    packed = _read(source, key) if isinstance(source, str) else source
+def _open(key: str, source: bytes | Address | None) -> _OpenDataset | None:
+    packed = memory_files.read(source) if isinstance(source, tuple) else source
     if packed is None:
         return None
     try:
@@ -90,14 +97,6 @@ def _open(key: str, source: bytes | str | None) -> _OpenDataset | None:
     _datasets[key] = dataset
     _start_closing_idle_datasets(os.getpid())
     return dataset
-
-
-def _read(file: str, key: str) -> bytes | None:
-    """On another host there is no such file, or one that must not be unpickled."""
-    with contextlib.suppress(OSError):
-        if digest(packed := Path(file).read_bytes()) == key:
-            return packed
-    return None
 
 
 @functools.cache  # Once per process.
