@@ -26,7 +26,7 @@ from tfaudio_input.records.schema import (
     merge_into,
 )
 from tfaudio_input.records.shard import ShardIndexer, ShardScan, named
-from tfaudio_input.records.storage import LocalStorage, RemoteStorage, Storage, explained, retried
+from tfaudio_input.records.storage import LocalStorage, RemoteStorage, Storage, explained
 from tfaudio_input.settings.manifest_file import MANIFEST_NAME, fingerprint
 
 _log = logging.getLogger(__name__)
@@ -63,7 +63,7 @@ def cached_index(storage: Storage, sizes: dict[str, int]) -> tuple[Storage, Mani
 
 def _version(storage: Storage, name: str) -> str | int:
     if isinstance(storage, RemoteStorage):
-        return retried(lambda: storage.fs.ukey(storage.key(name)))
+        return storage.request("ukey", storage.key(name))
     return Path(storage.path(name)).stat().st_mtime_ns
 
 
