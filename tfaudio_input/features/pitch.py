@@ -18,7 +18,7 @@ _MIN_YIN_RATE, _SAMPLES_PER_PERIOD = 8000, 10
 _PYIN_OCTAVES_PER_SECOND = 35.92  # librosa's default.
 
 # YIN names a pitch for every frame. These say which are voiced. Periodicity is the correlation with the next period.
-_MIN_PERIODICITY, _SURE_PERIODICITY = 0.5, 0.75
+_MIN_PERIODICITY, _SURE_PERIODICITY = 0.3, 0.8
 _MIN_VOICED_SECONDS = 0.03
 _MAX_OCTAVES_PER_SECOND, _JITTER_OCTAVES = 15, 0.1
 _MIN_RMS = 1e-3  # Of the peak.
