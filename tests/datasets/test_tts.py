@@ -62,6 +62,7 @@ def test_static_shapes_and_dtypes(folder):
         "mel_targets": ("float32", 4, None, 4),
         "linear_targets": ("float32", 4, None, 9),
         "token_targets": ("float32", 4, None),
+        "spec_mask": ("float32", 4, None),
     }
 
 

@@ -12,7 +12,19 @@ from tfaudio_input.features.framing import frame_counts
 from tfaudio_input.features.spectrogram import Spectrograms, bands
 from tfaudio_input.plan.speeds import sped_lengths
 from tfaudio_input.records.reader import Reader
-from tfaudio_input.records.schema import INPUTS, LINEAR, MEL, SPECTROGRAMS, STORE_FIELDS, WAVEFORM, Field, is_audio
+from tfaudio_input.records.schema import (
+    DURATIONS,
+    ENERGY,
+    INPUTS,
+    LINEAR,
+    MEL,
+    PITCH,
+    SPECTROGRAMS,
+    STORE_FIELDS,
+    WAVEFORM,
+    Field,
+    is_audio,
+)
 from tfaudio_input.records.store import Store
 from tfaudio_input.settings import HParams
 from tfaudio_input.settings.stored import settings_behind
@@ -74,6 +86,11 @@ class Fields:
             settings += self._settings_to_agree(name)
         if problem := contradiction(self.store.folders, self.hp, settings):
             raise SettingsError(problem)
+        for name in (name for name in (PITCH, ENERGY) if name in self.served):
+            # Elsewhere, a field of that name is the user's own.
+            folders = [folder for folder in self.store.folders if name in folder.manifest.hp.store]
+            if problem := contradiction(folders, self.hp, settings_behind(name, self.hp)):
+                raise SettingsError(problem)
         if WAVEFORM in self.served:
             check_same_levels(self.store)
         if INPUTS in self.served:
@@ -132,14 +149,18 @@ class Fields:
             return None
         lengths = store.lengths(name)
         references: dict[TimeBase, np.ndarray] = {}
-        if stored := [each for each in SPECTROGRAMS if each in store.schema]:
-            references["frames"] = store.lengths(stored[0])
-        elif self.has_waveforms:
-            references["frames"] = frame_counts(store.folders[0].manifest.hp, store.lengths(WAVEFORM))
+        frames = [store.lengths(each) for each in SPECTROGRAMS if each in store.schema][:1]
+        if self.has_waveforms and not (frames and frames[0].all()):  # Some joined folders may store no spectrogram.
+            computed = frame_counts(store.folders[0].manifest.hp, store.lengths(WAVEFORM))
+            frames = [np.where(frames[0] > 0, frames[0], computed) if frames else computed]
+        if frames:
+            references["frames"] = frames[0]
         if INPUTS in store.schema:
             references["symbols"] = store.lengths(INPUTS)
         if WAVEFORM in store.schema:
             references["samples"] = store.lengths(WAVEFORM)
+        if name == DURATIONS and "symbols" in references:  # Even if each phone were to last one frame.
+            references = {"symbols": references["symbols"]} | references
         for base, reference in references.items():
             if lengths.any() and ((lengths == reference) | (lengths == 0)).all():
                 return base

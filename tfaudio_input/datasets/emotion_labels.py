@@ -10,6 +10,7 @@ import numpy as np
 from tfaudio_input.corpus import canonical_emotion, ordered_classes
 from tfaudio_input.errors import SettingsError, suggest
 from tfaudio_input.records.joining import in_order_of_arrival
+from tfaudio_input.records.manifest import Manifest
 from tfaudio_input.records.reader import Reader
 from tfaudio_input.records.schema import SOFT_EMOTION
 from tfaudio_input.records.store import Store
@@ -27,21 +28,39 @@ class EmotionLabels:
 
 
 def emotion_labels(store: Store, hp: HParams) -> EmotionLabels:
-    names, codes, names_by_folder = _given_labels(store, hp)
+    names, codes, groups = _given_labels(store, hp)
     mapped = {name: _mapped(name, hp) for name in names}
     if hp.label_map and names and not any(mapped.values()):
         raise SettingsError(f"label_map names none of the labels, which are {', '.join(names[:20])}. Map those.")
     for label in hp.label_map:
         if names and canonical_emotion(label) not in map(canonical_emotion, names):
             _log.warning("label_map names %r, which no record has. %s", label, suggest(label, names))
-    classes = in_order_of_arrival(
-        ordered_classes(SOFT_EMOTION, filter(None, map(mapped.get, own))) for own in names_by_folder
-    )
+    classes = in_order_of_arrival(ordered_classes(SOFT_EMOTION, filter(None, map(mapped.get, own))) for own in groups)
     ids = np.array([*(classes.index(name) if name else -1 for name in mapped.values()), -1], np.int32)[codes]
     soft = store.schema[SOFT_EMOTION].classes if SOFT_EMOTION in store.schema else ()
     targets = [canonical_emotion(_mapped(name, hp) or name) for name in soft]
     projection = [[target == canonical_emotion(name) for name in classes] for target in targets]
     return EmotionLabels(classes, ids, codes < 0, np.array(projection, np.float32).reshape(len(soft), len(classes)))
+
+
+def emotion_ids(store: Store) -> tuple[list[str], np.ndarray]:
+    """The classes in the order of the soft emotion label, and each record's int32 position among them, or -1."""
+    if not store.categories["emotion"] and SOFT_EMOTION not in store.schema:
+        return [], np.full(len(store), -1, np.int32)
+    classes: list[str] = []
+    for manifest in (folder.manifest for folder in store.folders):
+        soft = manifest.schema[SOFT_EMOTION].classes if SOFT_EMOTION in manifest.schema else ()
+        hard = (ordered_classes(SOFT_EMOTION, group) for group in _emotions_by_arrival(manifest))
+        classes = in_order_of_arrival([classes, soft, *hard])
+    soft = store.schema[SOFT_EMOTION].classes if SOFT_EMOTION in store.schema else ()
+    if tuple(classes[: len(soft)]) != soft:
+        _log.warning(
+            "%s: emotion_ids count %s, but %s has the order %s, since an earlier folder has no soft labels. "
+            "List the folders that have soft labels first.",
+            *(store.url, classes, SOFT_EMOTION, list(soft)),
+        )
+    names, codes, _ = _stored_labels(store)
+    return classes, np.array([*map(classes.index, names), -1], np.int32)[codes]
 
 
 def _mapped(label: str, hp: HParams) -> str | None:
@@ -57,22 +76,32 @@ def _mapped(label: str, hp: HParams) -> str | None:
 
 
 def _given_labels(store: Store, hp: HParams) -> tuple[Sequence[str], np.ndarray, list[Sequence[str]]]:
-    """The distinct labels, each record's position among them or -1, and the labels of each folder."""
-    if hp.label_pattern or hp.label_chars:
-        return _labels_in_file_names(store, hp)
-    by_folder: list[Sequence[str]] = []
+    """The distinct labels, each record's position among them or -1, and the labels in groups that arrived together."""
+    return _labels_in_file_names(store, hp) if hp.label_pattern or hp.label_chars else _stored_labels(store)
+
+
+def _stored_labels(store: Store) -> tuple[Sequence[str], np.ndarray, list[Sequence[str]]]:
+    groups: list[Sequence[str]] = []
     soft_only = []
     for number, manifest in enumerate(folder.manifest for folder in store.folders):
-        is_soft_only = not manifest.categories["emotion"] and SOFT_EMOTION in manifest.schema
-        by_folder.append(manifest.schema[SOFT_EMOTION].classes if is_soft_only else manifest.categories["emotion"])
-        if is_soft_only:
+        if not manifest.categories["emotion"] and SOFT_EMOTION in manifest.schema:
+            groups.append(manifest.schema[SOFT_EMOTION].classes)
             soft_only.append(number)
-    names = in_order_of_arrival([store.categories["emotion"], *by_folder])
+        else:
+            groups += _emotions_by_arrival(manifest)
+    names = in_order_of_arrival([store.categories["emotion"], *groups])
     codes = store.column("emotion")
     if soft_only:
         soft_codes = np.array([*map(_position_in(names), store.schema[SOFT_EMOTION].classes), -1])
         codes = np.where(np.isin(store.folder_of, soft_only), soft_codes[_likeliest_classes(store)], codes)
-    return names, codes, by_folder
+    return names, codes, groups
+
+
+def _emotions_by_arrival(manifest: Manifest) -> list[list[str]]:
+    """Those of the first conversion together, and then each that an append brought."""
+    names = manifest.names("emotion")
+    first = manifest.sorted_names.get("emotion", len(names))
+    return [names[:first], *([name] for name in names[first:])]
 
 
 def _labels_in_file_names(store: Store, hp: HParams) -> tuple[Sequence[str], np.ndarray, list[Sequence[str]]]:

@@ -4,7 +4,9 @@ import contextlib
 import io
 import logging
 import zipfile
+from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from typing import Any
 
 import numpy as np
 import platformdirs
@@ -27,19 +29,27 @@ VALUES_AT_ONCE = 1 << 21
 _PARTS_AHEAD = 256
 _MAX_CACHED_BYTES = 1 << 28
 _Sums = tuple[int, np.ndarray, np.ndarray]  # The count, the mean, and the sum of squared distances from it.
+_NOTHING: _Sums = (0, np.zeros(()), np.zeros(()))
 
 
 def training_statistics(fields: Fields, name: str, rows: np.ndarray) -> Statistics:
     """Over the real frames of `rows`, each record once and without any transform."""
+    settings = fields.hp.non_default("audio", "level", "spectrogram") if fields.is_computed(name) else None
+    return cached_statistics(fields, name, rows, settings, lambda: _computed(fields, name, rows))
+
+
+def cached_statistics(
+    fields: Fields, name: str, rows: np.ndarray, settings: Any, compute: Callable[[], Statistics]
+) -> Statistics:
+    """`settings` are all that shapes the values, beside the records."""
     if not len(rows):
         raise SettingsError(f"{fields.store.url} has no training records to take statistics of. Add a training folder.")
-    settings = fields.hp.non_default("audio", "level", "spectrogram") if fields.is_computed(name) else None
     key = fingerprint([fields.store.fingerprint, xxhash.xxh3_64_hexdigest(rows.astype("<i8").data), name, settings])
     cache = LocalStorage(platformdirs.user_cache_path("tfaudio_input") / "statistics")
     with contextlib.suppress(OSError, ValueError, KeyError, EOFError, zipfile.BadZipFile):
         arrays = np.load(io.BytesIO(cache.read_all(f"{key}.npz", _MAX_CACHED_BYTES)))
         return Statistics(arrays["mean"], arrays["std"])
-    statistics = _computed(fields, name, rows)
+    statistics = compute()
     try:
         with cache.create(f"{key}.npz") as file:
             np.savez(file, mean=statistics.mean, std=statistics.std)
@@ -60,22 +70,36 @@ def _computed(fields: Fields, name: str, rows: np.ndarray) -> Statistics:
         first += len(parts[-1])
     assembler = TransformingAssembler(fields, Chain([]))
 
-    def sums_of(part: np.ndarray) -> _Sums:
+    def frames_of(part: np.ndarray) -> np.ndarray:
         plan = Plan(part, padded={(name, axis): int(lengths[part[0]])})
         batch = np.moveaxis(assembler.for_batch(plan).padded(plan, [name])[name], axis + 1, 1)
         frames = batch[np.arange(batch.shape[1]) < lengths[part, None]]
-        frames = frames.reshape(-1, 1) if is_audio(name) and frames.ndim == 1 else frames
+        return frames.reshape(-1, 1) if is_audio(name) and frames.ndim == 1 else frames
+
+    return statistics_of(name, frames_of, parts, fields.hp.read_threads or computing_threads())
+
+
+def statistics_of(
+    name: str, frames_of: Callable[[np.ndarray], np.ndarray], parts: Sequence[np.ndarray], threads: int
+) -> Statistics:
+    """Over the [frames, bins] that `frames_of` gives for each part of the records."""
+
+    def sums_of(part: np.ndarray) -> _Sums:
+        if not len(frames := frames_of(part)):
+            return _NOTHING
         mean = frames.mean(axis=0, dtype=np.float64)
         return len(frames), mean, np.square(frames - mean.astype(np.float32)).sum(axis=0, dtype=np.float64)
 
-    total: _Sums = (0, np.zeros(()), np.zeros(()))
+    total = _NOTHING
     progress = tqdm(desc="Statistics", total=len(parts), unit=" batches", disable=None, leave=False)
-    with progress, ThreadPoolExecutor(fields.hp.read_threads or computing_threads()) as pool:
+    with progress, ThreadPoolExecutor(threads) as pool:
         for start in range(0, len(parts), _PARTS_AHEAD):
             for sums in pool.map(sums_of, parts[start : start + _PARTS_AHEAD]):  # In order, so that every run agrees.
-                total = _joined(total, sums)
+                total = _joined(total, sums) if sums[0] else total
                 progress.update()
     count, mean, squares = total
+    if not count:
+        raise SettingsError(f"No training record has a value of {name} to take statistics of. Add some that do.")
     return Statistics(mean.astype(np.float32), np.sqrt(squares / count).astype(np.float32))
 
 

@@ -1,50 +1,56 @@
-"""`TFDataSet`: text and spectrograms for Tacotron-style models."""
+"""`TFDataSet`: text and spectrograms for Tacotron, FastSpeech and VITS."""
 
+import dataclasses
 from collections.abc import Collection, Iterable
 from functools import cached_property
 from numbers import Integral
-from typing import NamedTuple
+from typing import TYPE_CHECKING
 
 import numpy as np
 
-from tfaudio_input.batch.agreement import contradiction
 from tfaudio_input.batch.assembly import Batch
 from tfaudio_input.datasets.base import DataSet
-from tfaudio_input.datasets.whole import WholeFields, at_each_speed, idle_bucket_settings
+from tfaudio_input.datasets.tts_fields import FRAMES, INPUT_MASK, MEL_INPUTS, SPEC_MASK, Lengths, TTSFields
+from tfaudio_input.datasets.tts_keys import MadeKeys
+from tfaudio_input.datasets.views import StepTargets
+from tfaudio_input.datasets.whole import at_each_speed, idle_bucket_settings
 from tfaudio_input.delivery.stream import Output
 from tfaudio_input.errors import SettingsError
 from tfaudio_input.plan.buckets import Buckets, budget_filter
-from tfaudio_input.plan.schedule import Axis, Plan, Schedule
+from tfaudio_input.plan.schedule import Plan, Schedule
 from tfaudio_input.plan.speeds import Speeds
-from tfaudio_input.records.schema import INPUTS, LENGTHS, MEL, SPECTROGRAMS, STORE_FIELDS, WAVEFORM, Field, time_axis
+from tfaudio_input.records.columns import Where
+from tfaudio_input.records.records import _records_of
+from tfaudio_input.records.schema import DURATIONS, INPUTS, MEL, SPECTROGRAMS, Field, time_axis
 from tfaudio_input.records.store import Locations
 from tfaudio_input.settings import HParams
-from tfaudio_input.settings.presets import PRESET_PREFIX
+from tfaudio_input.text import TextEncoder, Tokenizer
 from tfaudio_input.transforms.assembler import TransformingAssembler
-from tfaudio_input.transforms.base import Transform
+from tfaudio_input.transforms.base import Statistics, Transform
 
-MEL_INPUTS = "mel_inputs"
-_OWN_KEYS = ("token_targets", "speaker_ids", "weights", MEL_INPUTS)
-_FRAMING = ("hop_length", "framing")
-
-
-class _Lengths(NamedTuple):
-    """Each array has one entry per record, or [factors, records] for training under `Speed`."""
-
-    axes: dict[Axis, np.ndarray]  # Of each axis that is padded.
-    keys: dict[str, np.ndarray]  # Those that batches hold.
+if TYPE_CHECKING:
+    from tfaudio_input.datasets.prosody import Prosody
 
 
 class TFDataSet(DataSet):
     """Padded batches of like length.
 
-    Keys: `uid`, the stored fields, `input_lengths` and `spec_lengths` [batch], `token_targets` [batch, frames]
-    (1 on the last `outputs_per_step` frames and in the padding), and `speaker_ids` [batch] if speakers are known.
+    Keys: `uid`; the stored fields, such as `pitch`, `energy` and `durations`; `input_lengths` and `spec_lengths`
+    [batch]; `spec_mask` [batch, frames] (0 in the padding); `token_targets` [batch, frames] (1 on the last
+    `outputs_per_step` frames and in the padding); and `speaker_ids` and `emotion_ids` [batch] where those are known.
     Random transforms of features never touch a target: they give one more key, `mel_inputs`, for teacher forcing.
 
     Args:
         valid_batches: Validate on this many batches' worth of records, rather than on `valid_fraction`.
-        fields: The fields to serve. By default, all that are stored, and spectrograms if none is.
+        fields: The fields to serve. By default, all that are stored, and spectrograms if none is. It may also name
+            `input_mask` [batch, symbols], `attention_prior` [batch, frames, symbols] and `guided_attention`
+            [batch, frames / outputs_per_step, symbols].
+
+    Example:
+        >>> hp = HParams.load("records", interpolate_pitch=True, log_pitch=True, average_per_phone=True)
+        >>> batch = next(TFDataSet(hp, "records").batches("train"))
+        >>> batch["pitch"].shape == batch["durations"].shape == batch["inputs"].shape
+        True
     """
 
     setting_groups = ("bucket", "tts")
@@ -56,120 +62,105 @@ class TFDataSet(DataSet):
         valid_batches: int | None = None,
         fields: Iterable[str] | None = None,
         transforms: Iterable[Transform] | None = None,
+        where: Where | None = None,
     ) -> None:
-        super().__init__(hp, path, transforms)
+        super().__init__(hp, path, transforms, where)
         if valid_batches is not None and (not isinstance(valid_batches, Integral) or valid_batches < 0 or hp.num_folds):
             raise SettingsError(f"valid_batches={valid_batches} must be a count from 0 up, and num_folds unset.")
         if hp.bucket_by == "text" and INPUTS not in self.fields:
             raise SettingsError(f"bucket_by=text needs text, and {self.store.url} holds none. Set bucket_by=frames.")
         self._valid_batches = valid_batches
         self._arguments = {"valid_batches": valid_batches and int(valid_batches)}
-        available = self._default_spectrograms()
-        self._fields = WholeFields(self.fields, self._chosen_fields(fields, available))
-        names = self._fields.names
-        self._spectrograms = [name for name in SPECTROGRAMS if name in names]
-        self._counted = self._spectrograms or available  # Those whose frames count.
-        self.fields.require([*names, *self._counted])
+        self._fields = served = TTSFields(self.fields, fields)
+        served.check_they_follow(self.transforms)
         self.fields.transformed = []  # Targets and `mel_inputs` get different ones.
-        self._per_frame = [name for name in names if self.fields.time_base(name) == "frames"]
-        self._check_own_fields_follow()
         self._has_mel_inputs = any(each.training_only for each in self.transforms.of("features"))
-        if self._has_mel_inputs and MEL not in names:
+        if self._has_mel_inputs and MEL not in served.names:
             raise SettingsError(f"Random transforms of features act on a copy of {MEL}. Add it to fields=.")
 
-        self._lengths = self._measured(1)
+        self._made = made = MadeKeys(self.store, hp, served)
+        self._lengths = made.with_own_axes(served.lengths())
         self._sped = None
         if speed := self.transforms.speed:
-            axes, keys = zip(*map(self._measured, speed.factors), strict=True)
-            self._sped = _Lengths(at_each_speed(axes), at_each_speed(keys))
-        x = [key for key in (INPUTS, "input_lengths") if INPUTS in names] + self._spectrograms[:1]
-        self.default_x = {key: MEL_INPUTS if key == MEL and self._has_mel_inputs else key for key in x}
-        self.default_y = [*self._spectrograms, "token_targets"]
+            axes, keys = zip(*(made.with_own_axes(served.lengths(factor)) for factor in speed.factors), strict=True)
+            self._sped = Lengths(at_each_speed(axes), at_each_speed(keys))
+        self._choose_default_keys()
         self.choose_rows(self._filters(), valid_count=valid_batches and valid_batches * hp.batch_size)
+        if self._prosody and hp.normalize_prosody and len(self.selection.rows["train"]) + self._checks_training:
+            self._prosody.normalized_by = {name: self.statistics(name) for name in served.contours}
 
-    def _default_spectrograms(self) -> list[str]:
-        """The stored ones; else those that `store` names, or that the preset would have stored."""
-        if stored := [name for name in SPECTROGRAMS if name in self.store.schema]:
-            return stored
-        if not self.fields.has_waveforms:
-            raise SettingsError(f"{self.store.url} holds no spectrogram and no waveform. Convert with --store=mel.")
-        for kinds in (self.hp.store, HParams.load(PRESET_PREFIX + self.hp.preset).store):
-            if named := [name for name in SPECTROGRAMS if name in map(STORE_FIELDS.get, kinds)]:
-                return named
-        return [MEL]
+    @property
+    def classes(self) -> list[str]:
+        """The emotions behind `emotion_ids`, in the order of `soft_emo_labels`. A later folder adds its own last."""
+        return list(self._made.classes)
 
-    def _chosen_fields(self, fields: Iterable[str] | None, spectrograms: list[str]) -> list[str]:
-        if fields is None:
-            names = [name for name in dict.fromkeys([*self.store.schema, *spectrograms]) if "/" not in name]
-            if not any(name in self.store.schema for name in SPECTROGRAMS):
-                names.remove(WAVEFORM)  # It is stored in their stead.
-            for name in set(names).intersection(_OWN_KEYS):
-                raise SettingsError(
-                    f"The stored field {name!r} has the name of a batch key. Leave it out with fields=."
-                )
-        else:
-            names = list(dict.fromkeys([fields] if isinstance(fields, str) else fields))
-        return [name for name in names if name not in ("uid", *LENGTHS, *_OWN_KEYS)]
+    def text_encoder(self, tokenizer: Tokenizer | None = None) -> TextEncoder:
+        """The encoder that gives for a new text what `inputs` would hold, with blanks if the batches have them.
 
-    def _check_own_fields_follow(self) -> None:
-        """Refuses stored fields that would no longer line up with the frames."""
-        own = [name for name in self._fields.names if name not in (INPUTS, WAVEFORM, *SPECTROGRAMS)]
-        timed = [name for name in own if self._is_in_time(name)]
-        cause = None
-        if self.transforms.speed:
-            cause = "Speed"
-        elif self.fields.computes_any() and contradiction(self.store.folders, self.hp, _FRAMING):
-            cause = "frames other than those of the records"
-        if cause and timed:
-            raise SettingsError(f"{', '.join(timed)} can't follow {cause}. Serve other fields, with fields=.")
+        Args:
+            tokenizer: Your own, if the records were made with one.
 
-    def _is_in_time(self, name: str) -> bool:
-        """Whether a field's length or values count time. One that varies in no known way may."""
-        if self.fields.time_base(name) == "symbols":
-            return "duration" in name
-        return bool(self.fields.spec(name).varying_axes)
+        Example:
+            >>> data.text_encoder().save("model/encoder.json")
+            >>> ids = TextEncoder.load("model/encoder.json").encode("A new sentence.")
+        """
+        encoder = _records_of(self.store).text_encoder(tokenizer)
+        return dataclasses.replace(encoder, intersperse_blanks=self.hp.intersperse_blanks)
 
-    def _unrounded_frames(self, speed: float = 1) -> np.ndarray:
-        return np.maximum.reduce([self.fields.lengths(name, speed=speed) for name in self._counted]).astype(np.int32)
+    def statistics(self, field: str | None = None) -> Statistics:
+        """As for any dataset. For "pitch" and "energy" they are float32 [1], and what `normalize_prosody` divides out.
 
-    def _measured(self, speed: float) -> _Lengths:
-        frames, step = self._unrounded_frames(speed), self.hp.outputs_per_step
-        frames = np.maximum(frames // step if self.hp.length_rounding == "trim" else -(-frames // step), 1) * step
-        axes = self._fields.lengths(speed)
-        keys = {"spec_lengths": frames}
-        for name in (name for name in self._fields.names if name not in (INPUTS, *SPECTROGRAMS)):
-            field = self.fields.spec(name)
-            if name in self._per_frame:
-                keys[f"{name}_lengths"] = frames * (axes[name, 0] > 0)
-            elif field.varying_axes:
-                axis = time_axis(len(field.shape))
-                keys[f"{name}_lengths"] = axes[name, axis if axis in field.varying_axes else field.varying_axes[0]]
-        axes |= {(name, 0): frames for name in ("token_targets", *self._per_frame)}
-        keys = {key: value for key, value in keys.items() if key not in self._fields.names}
-        if INPUTS in self.fields:
-            keys["input_lengths"] = self.fields.lengths(INPUTS).astype(np.int32)
-        return _Lengths(axes, keys)
+        Example:
+            >>> mean, std = data.statistics("pitch")
+            >>> hertz = np.exp(predicted * std + mean)  # With log_pitch.
+        """
+        if not (self._prosody and field and field in self._fields.contours):
+            return super().statistics(field)
+        if field not in self._statistics:
+            self._statistics[field] = self._prosody.statistics(field, self.selection.rows["train"])
+        return Statistics(*(values.copy() for values in self._statistics[field]))
+
+    @cached_property
+    def _prosody(self) -> "Prosody | None":
+        if not (self._fields.contours or self._fields.has_durations):
+            return None
+        from tfaudio_input.datasets.prosody import Prosody  # Only these batches wait for Numba.
+
+        return Prosody(self.fields, self._fields, self._lengths)
+
+    def _choose_default_keys(self) -> None:
+        served = self._fields
+        text = [INPUTS, "input_lengths"] if INPUTS in served.names else []
+        if DURATIONS in served.prosody:  # Durations replace teacher forcing and the stop token.
+            self.default_x, self.default_y = [*text, *served.prosody], [*served.spectrograms, *served.prosody]
+            return
+        x = [*text, *served.spectrograms[:1]]
+        self.default_x = {key: MEL_INPUTS if key == MEL and self._has_mel_inputs else key for key in x}
+        self.default_y = [*served.spectrograms, "token_targets"]
 
     def _filters(self) -> dict[str, np.ndarray]:
-        hp, frames, symbols = self.hp, self._unrounded_frames(), self._lengths.keys.get("input_lengths")
-        filters = {self.fields.why_empty(name): ~self.fields.has(name) for name in self._spectrograms}
+        hp, served, frames = self.hp, self._fields, self._fields.frames()
+        filters = {self.fields.why_empty(name): ~self.fields.has(name) for name in served.spectrograms}
         filters[f"under min_frames={hp.min_frames}"] = frames < hp.min_frames
         if hp.max_frames:
             filters[f"over max_frames={hp.max_frames}"] = frames > hp.max_frames
         if hp.length_rounding == "trim":
             filters[f"under outputs_per_step={hp.outputs_per_step}"] = frames < hp.outputs_per_step
-        if symbols is not None:
-            if INPUTS in self._fields.names or hp.bucket_by == "text":
+        if INPUTS in self.fields:
+            symbols = self.fields.lengths(INPUTS)
+            if INPUTS in served.names or hp.bucket_by == "text":
                 filters["without text"] = symbols == 0
             reason = f"under short_text_symbols={hp.short_text_symbols} with over {hp.short_text_max_frames} frames"
             filters[reason] = (symbols > 0) & (symbols < hp.short_text_symbols) & (frames > hp.short_text_max_frames)
+        if DURATIONS in served.prosody:
+            filters["without durations"] = self.fields.lengths(DURATIONS) == 0
         longest = self._lengths.keys["spec_lengths"]
         if self._sped:
             longest = np.maximum(longest, self._sped.keys["spec_lengths"].max(axis=0))
         return filters | budget_filter(hp, longest)
 
     def feature_fields(self) -> dict[str, Field]:
-        return {name: self.fields.spec(name) for name in self._spectrograms}
+        return {name: self.fields.spec(name) for name in self._fields.spectrograms}
 
     def used_settings(self) -> set[str]:
         stores_none = not any(name in self.store.schema for name in SPECTROGRAMS)
@@ -184,7 +175,7 @@ class TFDataSet(DataSet):
             idle["short_text_max_frames"] = "short_text_symbols is 0"
         elif INPUTS not in self.fields:
             idle |= dict.fromkeys(["short_text_symbols", "short_text_max_frames"], "the records hold no text")
-        return idle
+        return idle | self._fields.idle_settings()
 
     def plan_split(self, split: str) -> Schedule:
         return self._buckets.schedule(split)
@@ -198,12 +189,16 @@ class TFDataSet(DataSet):
         return Buckets(self.hp, axes, keys["spec_lengths"], keys[sort_by], rows, self.mix, speeds)
 
     def true_lengths(self, key: str, split: str) -> np.ndarray | None:
-        name = MEL if key == MEL_INPUTS else key
+        name, (axes, keys) = MEL if key == MEL_INPUTS else key, self._lengths
         if name not in self._fields.names:
             return None
-        if name in self._per_frame:
-            return self._lengths.keys.get(f"{name}_lengths", self._lengths.keys["spec_lengths"])
-        return self._lengths.axes.get((name, time_axis(len(self.fields.spec(name).shape))))
+        if name in self._fields.per_frame:
+            return keys.get(f"{name}_lengths", keys["spec_lengths"])
+        return axes.get((name, time_axis(len(self.fields.spec(name).shape))))
+
+    def step_targets(self, split: str) -> StepTargets:
+        masks = [key for key in (SPEC_MASK, INPUT_MASK) if key in self._made.keys]
+        return StepTargets(self._fields.prosody, masks, lambda key: self.true_lengths(key, split))
 
     def outputs(self, split: str) -> dict[str, Output]:
         fixed = self.schedule(split).fixed
@@ -213,8 +208,9 @@ class TFDataSet(DataSet):
             **fields,
             **({MEL_INPUTS: fields[MEL]} if self._has_mel_inputs else {}),
             **dict.fromkeys(self._lengths.keys, Output("int32")),
-            "token_targets": Output("float32", (fixed.get(("token_targets", 0)),)),
+            "token_targets": Output("float32", (fixed.get(FRAMES),)),
             **({"speaker_ids": Output("int32")} if self.speakers else {}),
+            **self._made.outputs(fixed),
         }
 
     def assemble(self, plan: Plan, keys: Collection[str], assembler: TransformingAssembler) -> Batch:
@@ -223,21 +219,24 @@ class TFDataSet(DataSet):
         else:
             batch = {key: lengths[plan.rows] for key, lengths in self._lengths.keys.items()}
         frames = batch["spec_lengths"]
-        wanted = {*keys, MEL} if MEL_INPUTS in keys else keys
-        batch |= self._fields.assemble(plan, wanted, assembler, dict.fromkeys(self._per_frame, frames))
+        batch |= self._fields.read(plan, keys, assembler, frames)
+        if self._prosody:
+            self._prosody.apply(batch, plan.rows, keys)
+        if self.hp.intersperse_blanks:
+            self._fields.add_blanks(batch, plan)
         if self.transforms.of("features"):
             batch |= self._transformed(batch, plan, MEL_INPUTS in keys, assembler)
         if "token_targets" in keys:
             stops = (frames - self.hp.outputs_per_step).tolist()
-            batch["token_targets"] = assembler.ones_from(stops, plan.padded["token_targets", 0])
+            batch["token_targets"] = assembler.ones_from(stops, plan.padded[FRAMES])
         if "speaker_ids" in keys:
             batch["speaker_ids"] = self.speaker_ids_of(plan, assembler)
         if "uid" in keys:
             batch["uid"] = assembler.uids(plan.rows)
-        return batch
+        return batch | self._made.assemble(plan, keys, batch, assembler)
 
     def _transformed(self, batch: Batch, plan: Plan, wants_inputs: bool, assembler: TransformingAssembler) -> Batch:
-        result = {name: batch[name] for name in self._spectrograms if name in batch}
+        result = {name: batch[name] for name in self._fields.spectrograms if name in batch}
         real = {name: assembler.real_lengths(name, plan, batch["spec_lengths"]) for name in result}
         if wants_inputs:
             result[MEL_INPUTS] = assembler.buffers.array(MEL_INPUTS, batch[MEL].shape, "float32")
