@@ -5,14 +5,14 @@ from typing import NamedTuple
 import numpy as np
 
 from tfaudio_input.plan import randomness
-from tfaudio_input.plan.shared_audio import SharedAudio
-from tfaudio_input.records.store import Store
+from tfaudio_input.plan.shared_audio import Links, SharedAudio
+from tfaudio_input.plan.split_table import SplitTable
 
 _HIGHEST_KEY = np.iinfo(np.uint64).max
 
 
 class Groups(NamedTuple):
-    """Arrays have one entry per record of the store.
+    """Arrays have one entry per record of the table.
 
     Attributes:
         keys: A uint64 that is equal within a group, and uniform over the groups.
@@ -24,7 +24,7 @@ class Groups(NamedTuple):
 
 
 def group_records(
-    store: Store, members: np.ndarray, overlaps: SharedAudio, *, by_speaker: bool, held_out_share: float, total: int
+    table: SplitTable, members: np.ndarray, shared: Links, *, by_speaker: bool, held_out_share: float, total: int
 ) -> Groups:
     """Groups the records of a [records] mask: copies, chains of overlapping segments, and speakers if asked.
 
@@ -34,23 +34,16 @@ def group_records(
         held_out_share: The share of the records that validation is to get.
         total: The number of records that this is a share of.
     """
-    keys = store.column("uid_hash").copy()
-    chained = members
-    if by_speaker:
-        speakers = store.column("speaker")
-        hashes = np.array([randomness.key(name) for name in store.categories["speaker"]], np.uint64)
-        keys[speakers >= 0] = hashes[speakers[speakers >= 0]]
-        chained = members & (speakers < 0)  # Or people who talk over each other would all form one group.
-
-    segments = overlaps.only(chained)
+    # A speaker's segments form no chains, or people who talk over each other would all form one group.
+    segments = shared.overlaps.only(members & (table.speakers < 0))
     chains = segments.chains()
     is_long = _is_too_long(segments, chains, held_out_share, total)[chains]
-    copy_rows, copy_groups = (values[members[store.copies[0]]] for values in store.copies)
+    copy_rows, copy_groups, _ = shared.copies.only(members)
     rows = np.concatenate([segments.rows[~is_long], copy_rows])
     links = np.concatenate([chains[~is_long], len(chains) + copy_groups])
     has_company = np.bincount(links)[links] > 1
     rows, links = rows[has_company], links[has_company]
-    keys = _merged(keys, rows, links)
+    keys = _merged(table.keys.copy(), rows, links)
     if not by_speaker:  # The lowest of several hashes would validate too often.
         keys[rows] = randomness.hashed(keys[rows])
     return _with_stretches(keys, segments.rows[is_long], chains[is_long])

@@ -43,6 +43,34 @@ class SharedAudio(NamedTuple):
         return np.cumsum(is_first) - 1
 
 
+class Links(NamedTuple):
+    """Each way in which records share audio. `within_folder` has the first two, and `across_folders` all three."""
+
+    overlaps: SharedAudio
+    copies: SharedAudio  # Their starts number the groups.
+    stored_copies: SharedAudio
+    within_folder: SharedAudio
+    across_folders: SharedAudio
+
+    @classmethod
+    def of(cls, store: Store) -> "Links":
+        segments = overlaps(store)
+        within_folder = with_copies(segments, *store.copies)
+        copies, stored_copies = (with_copies(_NOTHING, *each) for each in (store.copies, store.stored_copies))
+        return cls(segments, copies, stored_copies, within_folder, with_copies(within_folder, *store.stored_copies))
+
+    def among(self, rows: np.ndarray, records: int) -> "Links":
+        """The links between some of the `records`, which are numbered by their positions in the sorted `rows`."""
+        mask = np.zeros(records, bool)
+        mask[rows] = True
+        parts = (shared.only(mask) for shared in self)
+        return Links(*(part._replace(rows=rows.searchsorted(part.rows)) for part in parts))
+
+
+_NOTHING = SharedAudio(*np.zeros((3, 0), np.int64))
+NO_LINKS = Links(*[_NOTHING] * len(Links._fields))
+
+
 def overlaps(store: Store) -> SharedAudio:
     """The stretches of the recordings that several records were cut from, where they overlap another."""
     rows, recordings = equal_hashes(store.column("recording"))
