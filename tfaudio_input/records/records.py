@@ -2,13 +2,16 @@
 
 import operator
 from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
 from functools import cached_property
-from typing import Any
+from typing import Any, overload
 
 import numpy as np
 import xxhash
 
+from tfaudio_input.display import Summary, counted, duration, first_names
 from tfaudio_input.errors import NoSuchRecordError, RecordsError
+from tfaudio_input.records.columns import seconds_of
 from tfaudio_input.records.origin import ORIGIN_COLUMNS, Origin, Source
 from tfaudio_input.records.reader import Reader
 from tfaudio_input.records.record_array import traced
@@ -21,7 +24,14 @@ from tfaudio_input.text import TextEncoder
 
 
 class Records:
-    """The records of a folder (or of several), by position or by uid. Each is a dict of arrays and strings."""
+    """The records of a folder (or of several), by position or by uid. Each is a dict of arrays and strings.
+
+    A slice is a `Records` too, and reads nothing until it is used.
+
+    Example:
+        >>> records = Records("records")
+        >>> records["LJ001-0001"]["text"], records[-1]["uid"], records[:5].uids
+    """
 
     def __init__(self, path: Locations) -> None:
         self._open(Store(path))
@@ -33,7 +43,7 @@ class Records:
 
     @cached_property
     def uids(self) -> list[str]:
-        return self._store.uids()
+        return self._store.uids(np.arange(self._rows.start, self._rows.stop, self._rows.step))
 
     def text_encoder(self, tokenizer: Callable[[str], Sequence[Any]] | None = None) -> TextEncoder:
         """The encoder that made `inputs`. If it was made with your own tokenizer, pass that again to encode."""
@@ -46,15 +56,23 @@ class Records:
         raise RecordsError(f"The records in {self._store.url} don't say how their text was encoded.")
 
     def __len__(self) -> int:
-        return len(self._store)
+        return len(self._rows)
 
     def __iter__(self) -> Iterator[dict[str, Any]]:
-        return map(self._record, range(len(self)))
+        return map(self._record, self._rows)
 
     def __contains__(self, uid: object) -> bool:
         return isinstance(uid, str) and self._find(uid) is not None
 
-    def __getitem__(self, key: int | str | bytes) -> dict[str, Any]:
+    @overload
+    def __getitem__(self, key: int | str | bytes) -> dict[str, Any]: ...
+
+    @overload
+    def __getitem__(self, key: slice) -> "Records": ...
+
+    def __getitem__(self, key: int | str | bytes | slice) -> "dict[str, Any] | Records":
+        if isinstance(key, slice):
+            return records_of(self._store, self._rows[key])
         if isinstance(key, str | bytes):
             row = self._find(key.decode(errors="replace") if isinstance(key, bytes) else key)
             if row is None:
@@ -62,16 +80,38 @@ class Records:
             return self._record(row)
         if not -len(self) <= operator.index(key) < len(self):
             raise IndexError(f"There is no record {key} among {len(self)}.")
-        return self._record(key % len(self))
+        return self._record(self._rows[key])
 
     def __repr__(self) -> str:
-        return f"<Records {self._store.url}: {len(self):,} records of {', '.join(self.schema)}>"
+        return self._summary().text()
+
+    def _repr_html_(self) -> str:
+        return self._summary().html()
 
     def __reduce__(self) -> tuple:
-        return _records_of, (self._store,)
+        return records_of, (self._store, self._rows)
 
-    def _open(self, store: Store) -> None:
+    def _summary(self) -> Summary:
+        store, rows = self._store, np.arange(self._rows.start, self._rows.stop, self._rows.step)
+        hours = np.nansum(seconds_of(store)[rows]) / 3600
+        is_known = hours and not any(folder.is_foreign for folder in store.folders)  # Those have no frame rate.
+        lines = {"audio": duration(hours) if is_known else ""}
+        counts = np.bincount(store.column("split")[rows], minlength=len(SPLITS)).tolist()
+        lines["own splits"] = ", ".join(
+            f"{n:,} {split}" for split, n in zip(SPLITS, counts, strict=True) if split and n
+        )
+        for name, ids, names in self._categories:
+            lines[f"{name}s"] = first_names([names[number] for number in np.unique(ids[rows]) if number >= 0])
+        fields = [
+            f"{name} {replace(field, stored_as=None, classes=())}" if field.shape else name
+            for name, field in self.schema.items()
+        ]
+        lines["fields"] = ", ".join(fields)
+        return Summary(f"Records of {store.url}: {counted(len(self), 'record')}", lines)
+
+    def _open(self, store: Store, rows: range | None = None) -> None:
         self._store = store
+        self._rows = range(len(store)) if rows is None else rows
         self._reader = Reader(store)
         self._stored = [name for name in self.schema if name not in ("uid", *CATEGORIES, *LENGTHS)]
         self._soft_labels = [name for name, field in self.schema.items() if field.classes]
@@ -130,7 +170,7 @@ class Records:
         wanted = np.uint64(xxhash.xxh3_64_intdigest(uid.encode(errors="replace")))
         position = int(hashes.searchsorted(wanted))
         while position < len(hashes) and hashes[position] == wanted:
-            if self._store.uid(row := order.item(position)) == uid:
+            if (row := order.item(position)) in self._rows and self._store.uid(row) == uid:
                 return row
             position += 1
         return None
@@ -142,7 +182,8 @@ class Records:
         return order, hashes[order]
 
 
-def _records_of(store: Store) -> Records:
+def records_of(store: Store, rows: range | None = None) -> Records:
+    """The records of a store that is open already."""
     records = Records.__new__(Records)
-    records._open(store)
+    records._open(store, rows)
     return records
