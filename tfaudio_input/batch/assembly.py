@@ -1,14 +1,15 @@
 """The two ways in which stored fields become batches: whole and padded, or cropped."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 
 import numpy as np
 
 from tfaudio_input.batch.buffers import BufferPool
+from tfaudio_input.batch.timing import crop_axis
 from tfaudio_input.plan.schedule import Axis, Plan
 from tfaudio_input.records.reader import Reader
-from tfaudio_input.records.schema import SPECTROGRAMS, Field
+from tfaudio_input.records.schema import SPECTROGRAMS, Field, is_audio
 from tfaudio_input.records.store import Store
 
 Batch = dict[str, np.ndarray]
@@ -68,19 +69,59 @@ class Assembler:
         return batch
 
     def cropped(self, name: str, rows: np.ndarray, starts: np.ndarray, length: int, decode: bool = True) -> np.ndarray:
-        """[batch, length, ...] from step `start` of each row's field, decoded or as stored."""
+        """`length` steps in time from step `start` of each row's field, decoded or as stored."""
         field = self.store.schema[name]
-        shape = (len(rows), length, *(size or 0 for size in field.shape[1:]))
-        stretches = enumerate(self.reader.stretches(name, rows, starts, length))
-        if decode and field.stored_as and math.prod(shape) > _DECODED_AT_ONCE * 2:
-            batch = self.buffers.array(name, shape, field.dtype)
+        shape = _crop_shape(field, len(rows), length)
+        stretches = enumerate(self._stretches(name, rows, starts, length))
+        is_large = decode and field.stored_as and math.prod(shape) > _DECODED_AT_ONCE * 2
+        batch = self.buffers.array(name, shape, field.dtype if is_large else field.stored_dtype)
+        layers = batch.reshape(-1, *shape[1 + crop_axis(field) :])
+        if is_large:
             for number, stretch in stretches:  # While it is in the processor's cache.
-                field.decode(stretch, batch[number])
+                field.decode(stretch, layers[number])
             return batch
-        batch = self.buffers.array(name, shape, field.stored_dtype)
         for number, stretch in stretches:
-            batch[number] = stretch
+            layers[number] = stretch
         return self._decoded(name, batch) if decode and field.stored_as else batch
+
+    def cropped_and_padded(
+        self, name: str, rows: np.ndarray, starts: np.ndarray, lengths: np.ndarray, size: int, padding: float = 0
+    ) -> np.ndarray:
+        """Each row's own number of steps, padded to `size`. A field that ends sooner repeats its last step.
+
+        Audio is continued with silence instead.
+        """
+        field = self.store.schema[name]
+        axis = crop_axis(field)
+        stored = self.store.lengths(name, rows, axis)
+        starts = np.minimum(starts, np.maximum(stored - 1, 0))
+        counts = np.minimum(lengths, stored - starts)
+        if (counts == size).all():
+            return Assembler.cropped(self, name, rows, starts, size)
+        batch = self.buffers.array(name, _crop_shape(field, len(rows), size), field.dtype)
+        layers = batch.reshape(len(rows), -1, *batch.shape[1 + axis :])
+        batch[counts == 0] = padding
+        chosen = np.flatnonzero(counts)
+        for number, stretch in enumerate(self._stretches(name, rows[chosen], starts[chosen], counts[chosen])):
+            place, layer = divmod(number, layers.shape[1])
+            target, count = layers[chosen[place], layer], len(stretch)
+            field.decode(stretch, target[:count])
+            end = count if is_audio(name) else lengths[chosen[place]]
+            target[count:end] = target[count - 1]
+            target[end:] = padding
+        return batch
+
+    def _stretches(
+        self, name: str, rows: np.ndarray, starts: np.ndarray, length: int | np.ndarray
+    ) -> Iterator[np.ndarray]:
+        """One for each row, or for each layer of each row, since a layer's steps lie together."""
+        field = self.store.schema[name]
+        if not (axis := crop_axis(field)):
+            return self.reader.stretches(name, rows, starts, length)
+        layers = math.prod(size or 0 for size in field.shape[:axis])
+        starts = (starts[:, None] + np.arange(layers) * self.store.lengths(name, rows, axis)[:, None]).ravel()
+        length = length.repeat(layers) if isinstance(length, np.ndarray) else length
+        return self.reader.stretches(name, rows.repeat(layers), starts, length, axis)
 
     def ones_from(self, firsts: list[int], length: int) -> np.ndarray:
         """float32 [len(firsts), length], each row 0 before its first step and 1 from there on."""
@@ -147,6 +188,11 @@ def strings(values: Sequence[bytes]) -> np.ndarray:
 
 def _row_shape(name: str, field: Field, padded: Mapping[Axis, int]) -> tuple[int, ...]:
     return tuple(padded[name, axis] if size is None else size for axis, size in enumerate(field.shape))
+
+
+def _crop_shape(field: Field, rows: int, length: int) -> tuple[int, ...]:
+    time = crop_axis(field)
+    return (rows, *(length if axis == time else size or 0 for axis, size in enumerate(field.shape)))
 
 
 def _is_direct(store: Store, name: str, field: Field) -> bool:

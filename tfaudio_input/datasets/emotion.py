@@ -9,6 +9,8 @@ import numpy as np
 from tfaudio_input.batch.assembly import Batch
 from tfaudio_input.datasets.base import DataSet
 from tfaudio_input.datasets.emotion_labels import emotion_labels
+from tfaudio_input.datasets.own_fields import OwnFields
+from tfaudio_input.datasets.views import Keys
 from tfaudio_input.datasets.whole import WholeFields, idle_bucket_settings
 from tfaudio_input.delivery.stream import Output
 from tfaudio_input.errors import SettingsError
@@ -25,6 +27,9 @@ from tfaudio_input.transforms.base import Transform
 from tfaudio_input.transforms.chain import Chain
 from tfaudio_input.transforms.extractor import EXTRACTED, Extractor
 
+LABELS_MASK = "labels_mask"
+KEYS = ("uid", "features", "lengths", "labels", "class_weights", "soft_labels", "soft_labels_mask", LABELS_MASK)
+
 
 class EmotionDataSet(DataSet):
     """Padded batches of like length.
@@ -37,10 +42,14 @@ class EmotionDataSet(DataSet):
     Args:
         extractor: Turns one utterance's features into others as batches are read. It is never called twice at once.
             It runs after the transforms of waveforms, and before those of features.
+        fields: Further stored fields to serve, such as "arousal". A record that lacks one is dropped and counted,
+            unless "arousal_mask" is named too. Likewise "labels_mask" keeps the records without an emotion.
+            If no record has an emotion, the fields are the default targets.
     """
 
     setting_groups = ("bucket", "emotion")
-    default_x, default_y = "features", "labels"
+    default_x = "features"
+    default_y: Keys = "labels"
 
     def __init__(
         self,
@@ -48,29 +57,41 @@ class EmotionDataSet(DataSet):
         path: Locations,
         extractor: Callable[[np.ndarray], Any] | None = None,
         transforms: Iterable[Transform] | None = None,
+        fields: Iterable[str] | None = None,
         where: Where | None = None,
     ) -> None:
         super().__init__(hp, path, transforms, where)
-        store, fields = self.store, self.fields
-        self._name = name = fields.features_field()
-        fields.require([name])
+        store = self.store
+        self._name = name = self.fields.features_field()
+        self.fields.require([name])
         self._labels = emotion_labels(store, hp)
         self.classes = self._labels.classes
+        gaps = {"labels": self._labels.ids < 0}
+        self.own_fields: OwnFields = OwnFields(self.fields, fields, KEYS, self.transforms, gaps)
+        self._has_labels = bool(self.classes or not self.own_fields.names)
+        self._keeps_unlabelled = "labels" in self.own_fields.masked
+        if not self._has_labels:
+            self.default_y = self.own_fields.names if len(self.own_fields.names) > 1 else self.own_fields.names[0]
+        elif self._keeps_unlabelled and hp.balance_classes:
+            raise SettingsError(
+                f"balance_classes has no share for the records that {LABELS_MASK} keeps. Leave one out."
+            )
         self._soft = [key for key, field in store.schema.items() if field.classes and key != name]
-        self._fields = WholeFields(fields, [name, *self._soft])
-        field = fields.spec(name)
+        self._fields = WholeFields(self.fields, [name, *self._soft])
+        field = self.fields.spec(name)
         self._axis = (name, 0 if name == WAVEFORM else time_axis(len(field.shape)))
         self._is_timed = len(field.shape) > 1 or bool(field.varying_axes)
-        self._lengths = (fields.lengths(*self._axis) if self._is_timed else fields.has(name)).astype(np.int32)
+        lengths = self.fields.lengths(*self._axis) if self._is_timed else 1
+        self._lengths = (lengths * self.fields.real(name)).astype(np.int32)
         self._sped_lengths = None  # [factors, records]
         if speed := self.transforms.speed:
             if speed.new_speakers:
                 raise speed.refuse("new_speakers has no meaning where the labels are emotions. Leave it out.")
-            self._sped_lengths = np.array([fields.lengths(*self._axis, speed=f) for f in speed.factors], np.int32)
+            self._sped_lengths = np.array([self.fields.lengths(*self._axis, speed=f) for f in speed.factors], np.int32)
         self._extractor = Extractor(extractor, self._first_features()) if extractor else None
-        fields.transformed = [] if extractor else [name]
-        self._arguments = {"features": name}
-        self.choose_rows(self._filters(), trains=bool(self.classes))
+        self.fields.transformed = [] if extractor else [name]
+        self._arguments = {"features": name, **self.own_fields.arguments}
+        self.choose_rows(self._filters(), trains=bool(self.classes or self.own_fields.names))
 
     def _first_features(self) -> np.ndarray:
         rows = np.flatnonzero(self._lengths)[:1]
@@ -84,9 +105,10 @@ class EmotionDataSet(DataSet):
         hp, lengths = self.hp, self._lengths
         sped = lengths[None] if self._sped_lengths is None else self._sped_lengths
         filters = {
-            self.fields.why_empty(self._name): (sped.min(axis=0) == 0) | ~self.fields.real(self._name),
-            "without a label": self._labels.unlabelled,
-            "left out by label_map": self._labels.ids < 0,
+            self.fields.why_empty(self._name): (sped.min(axis=0) == 0) | (lengths == 0),
+            "without a label": self._labels.unlabelled & (self._has_labels and not self._keeps_unlabelled),
+            "left out by label_map": (self._labels.ids < 0) & ~self._labels.unlabelled,
+            **self.own_fields.filters(),
         }
         if self._is_timed and self._name != WAVEFORM:  # A preset's limits are meant for synthesis.
             if "min_frames" in hp.given:
@@ -111,14 +133,14 @@ class EmotionDataSet(DataSet):
         """[classes + 1], the last being that of the label -1."""
         rows, mix = self.selection.rows["train"], self.mix
         served = (mix.shares / np.bincount(mix.groups))[mix.groups] if mix else None
-        counts = np.bincount(self._labels.ids[rows], served, len(self.classes))
+        counts = np.bincount(self._labels.ids[rows] + 1, served, len(self.classes) + 1)[1:]
         mean_count = counts.sum() / max(np.count_nonzero(counts), 1)
         return np.append(np.divide(mean_count, counts, out=np.ones(len(counts)), where=counts > 0), 0)
 
     @cached_property
     def mix(self) -> Mix | None:
         rows, by_folder = self.selection.rows["train"], self.mix_of_folders()
-        if not (self.hp.balance_classes and len(rows)):
+        if not (self.hp.balance_classes and len(rows) and self._has_labels):
             return by_folder
         if mix := balanced(rows, self._labels.ids[rows], by_folder):
             return mix
@@ -137,6 +159,8 @@ class EmotionDataSet(DataSet):
 
     def idle_settings(self) -> dict[str, str]:
         idle = {"bucket_by": "it buckets by the length of its features", **idle_bucket_settings(self.hp)}
+        if not self._has_labels:
+            idle |= dict.fromkeys(["balance_classes", "label_map"], "the records have no emotions")
         if not self._is_timed:
             idle |= dict.fromkeys(["min_frames", "max_frames", "bucket_boundaries"], f"{self._name} has no time axis")
         elif self._name == WAVEFORM:
@@ -151,25 +175,32 @@ class EmotionDataSet(DataSet):
         rows = {**self.rows, **self.selection.rows}
         sped = self._sped_lengths
         speeds = None if sped is None else Speeds({self._axis: sped}, sped, sped)
-        return Buckets(self.hp, self._fields.lengths(), self._lengths, self._lengths, rows, self.mix, speeds)
+        axes = self._fields.lengths() | self.own_fields.lengths()
+        return Buckets(self.hp, axes, self._lengths, self._lengths, rows, self.mix, speeds)
 
     def true_lengths(self, key: str, split: str) -> np.ndarray | None:
-        return self._lengths if key == "features" and self._is_timed and not self._extractor else None
+        if key == "features":
+            return self._lengths if self._is_timed and not self._extractor else None
+        return self.own_fields.true_lengths(key)
 
     def outputs(self, split: str) -> dict[str, Output]:
-        stored = self._fields.outputs(self.schedule(split).fixed)
+        fixed = self.schedule(split).fixed
+        stored = self._fields.outputs(fixed)
         features = stored.pop(self._name)
         if self._extractor:
             features = Output("float32", self._extractor.field.shape)
         if self._labels.soft_to_classes.any():
             stored |= {"soft_labels": Output("float32", (len(self.classes),)), "soft_labels_mask": Output("float32")}
-        lengths_and_labels = dict.fromkeys(["lengths", "labels"], Output("int32"))
+        labels = {"labels": Output("int32"), "class_weights": Output("float32")}
+        if self._keeps_unlabelled:
+            labels[LABELS_MASK] = Output("float32")
         return {
             "uid": Output("string"),
             "features": features,
-            **lengths_and_labels,
-            "class_weights": Output("float32"),
+            "lengths": Output("int32"),
+            **(labels if self._has_labels else {}),
             **stored,
+            **self.own_fields.outputs(fixed),
         }
 
     def assemble(self, plan: Plan, keys: Collection[str], assembler: TransformingAssembler) -> Batch:
@@ -186,6 +217,8 @@ class EmotionDataSet(DataSet):
         batch |= {"lengths": lengths, "labels": self._labels.ids[plan.rows]}
         if "class_weights" in keys:
             batch["class_weights"] = self._class_weights[batch["labels"]].astype(np.float32)
+        if self._keeps_unlabelled:  # A loss refuses -1, even at no weight.
+            batch |= {LABELS_MASK: (batch["labels"] >= 0).astype(np.float32), "labels": batch["labels"].clip(min=0)}
         if self._extractor:
             batch |= self._extracted(self._extractor, batch[self._name], lengths, plan, assembler)
         elif "features" in keys:
@@ -199,7 +232,7 @@ class EmotionDataSet(DataSet):
             batch["soft_labels_mask"] = is_real[:, 0].astype(np.float32)
         if "uid" in keys:
             batch["uid"] = assembler.uids(plan.rows)
-        return batch
+        return batch | self.own_fields.assemble(plan, keys, assembler)
 
     def _extracted(
         self,

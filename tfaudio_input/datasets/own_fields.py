@@ -7,6 +7,7 @@ import numpy as np
 
 from tfaudio_input.batch.assembly import Assembler, Batch
 from tfaudio_input.batch.fields import Fields
+from tfaudio_input.datasets.views import Keys
 from tfaudio_input.datasets.whole import WholeFields
 from tfaudio_input.delivery.stream import Output
 from tfaudio_input.errors import SettingsError
@@ -23,17 +24,30 @@ class OwnFields:
     Args:
         asked: What the user gave as `fields=`.
         keys: The job's own keys, which no field may replace.
+        gaps: For a key of the job's own whose mask may be named, the [records] mask of those without a value.
+
+    Attributes:
+        names: The stored fields.
+        masked: The keys whose mask is named.
     """
 
-    def __init__(self, fields: Fields, asked: Iterable[str] | None, keys: Collection[str], transforms: Chain) -> None:
+    def __init__(
+        self,
+        fields: Fields,
+        asked: Iterable[str] | None,
+        keys: Collection[str],
+        transforms: Chain,
+        gaps: Mapping[str, np.ndarray] | None = None,
+    ) -> None:
         self._fields = fields
         listed = [name for name in _listed(asked) if not (name == "uid" and name in keys)]
-        masks = [name for name in listed if self._is_mask(name, listed)]
-        self.names = [name for name in listed if name not in masks]
-        self.masked = [name for name in self.names if mask_of(name) in masks]
+        self._gaps = {key: lacks for key, lacks in (gaps or {}).items() if mask_of(key) in listed}
+        self.masked = [*self._gaps, *(name for name in listed if self._has_its_mask_in(listed, name))]
+        self.names = [name for name in listed if name not in map(mask_of, self.masked)]
         fields.require(self.names)
         self._is_real = {name: self._real(name) for name in self.names if not fields.spec(name).is_text}
         self._with_mask = [name for name, real in self._is_real.items() if name in self.masked or not real.all()]
+        self._gaps |= {name: ~self._is_real[name] for name in self._with_mask}
         self._whole = WholeFields(fields, self._whole_names())
         self._lengths = {name: self._time_lengths(name) for name in self._whole_names() if self._varies(name)}
         self._check_keys_are_free({*keys, "weights"})
@@ -43,7 +57,7 @@ class OwnFields:
     @property
     def arguments(self) -> dict[str, Any]:
         """What a state covers."""
-        return {"fields": sorted([*self.names, *map(mask_of, self.masked)])} if self.names else {}
+        return {"fields": sorted([*self.names, *map(mask_of, self.masked)])} if self.names or self.masked else {}
 
     def filters(self) -> dict[str, np.ndarray]:
         return {f"without {name}": ~real for name, real in self._is_real.items() if name not in self.masked}
@@ -75,13 +89,14 @@ class OwnFields:
         )
 
     def lacking(self, keys: Collection[str]) -> dict[str, np.ndarray]:
-        """For each field among `keys` whose mask is not, the [records] mask of those that lack it."""
-        return {name: ~self._is_real[name] for name in self._with_mask if name in keys and mask_of(name) not in keys}
+        """For each of `keys` whose mask is not among them, the [records] mask of those without a value."""
+        return {name: lacks for name, lacks in self._gaps.items() if name in keys and mask_of(name) not in keys}
 
-    def check_targets(self, targets: Collection[str], keys: Collection[str], rows: np.ndarray) -> None:
-        """Refuses a target whose fillers a loss would take for values. `keys` are all that the model and loss get."""
-        for name, lacks in self.lacking(keys).items():
-            if name in targets and (count := np.count_nonzero(lacks[rows])):
+    def check_targets(self, x: Keys, y: Keys, sample_weight: Keys | None, rows: np.ndarray) -> None:
+        """Refuses a target whose fillers a loss would take for values. It takes the arguments of `keras`."""
+        for name, lacks in self.lacking([*keys_in(x), *keys_in(y), *keys_in(sample_weight)]).items():
+            is_weighted = name == "labels" and "class_weights" in keys_in(sample_weight)  # They are 0 for no class.
+            if name in keys_in(y) and not is_weighted and (count := np.count_nonzero(lacks[rows])):
                 raise SettingsError(
                     f"{count:,} of these records lack {name}, and the loss would take their zeros for values. "
                     f"Give sample_weight={mask_of(name)!r}, or for several targets {{{name!r}: {mask_of(name)!r}}}."
@@ -101,9 +116,10 @@ class OwnFields:
     def _whole_names(self) -> list[str]:
         return self.names
 
-    def _is_mask(self, name: str, listed: list[str]) -> bool:
-        owner, schema = name.removesuffix("_mask"), self._fields.store.schema
-        return owner != name and owner in listed and (name not in schema or has_mask(schema, owner))
+    def _has_its_mask_in(self, listed: list[str], name: str) -> bool:
+        """An array that is only named like a mask, such as `attention_mask`, is a field like any other."""
+        schema = self._fields.store.schema
+        return mask_of(name) in listed and (mask_of(name) not in schema or has_mask(schema, name))
 
     def _varies(self, name: str) -> bool:
         return bool(self._fields.spec(name).varying_axes)
@@ -125,6 +141,13 @@ class OwnFields:
                     f"fields= would serve {key!r}, which is a key of these batches already. "
                     "Leave it out, or store the field under another name."
                 )
+
+
+def keys_in(choice: Keys | None) -> list[str]:
+    """The batch keys that `x`, `y` or `sample_weight` names."""
+    if isinstance(choice, Mapping):
+        return list(choice.values())
+    return [choice] if isinstance(choice, str) else list(choice or ())
 
 
 def _listed(asked: Iterable[str] | None) -> list[str]:

@@ -1,7 +1,9 @@
 """`SeparationDataSet`: segments of sources, and their mixture."""
 
+import dataclasses
 import math
 from collections.abc import Collection, Iterable, Iterator
+from typing import Any
 
 import numpy as np
 
@@ -9,12 +11,14 @@ from tfaudio_input import transforms as augment
 from tfaudio_input.batch.assembly import Batch
 from tfaudio_input.batch.mixing import add_up
 from tfaudio_input.datasets.base import DataSet
-from tfaudio_input.datasets.stems import audible_segments, song_lengths, stems_held, stems_of_sources
+from tfaudio_input.datasets.cropped_fields import CroppedFields
+from tfaudio_input.datasets.prediction.by_uid import records_of
+from tfaudio_input.datasets.stems import KEYS, audible_segments, song_lengths, stems_held, stems_of_sources
 from tfaudio_input.delivery.stream import Output
 from tfaudio_input.plan import randomness
-from tfaudio_input.plan.crops import grid_pass
+from tfaudio_input.plan.crops import grid_pass, whole_records
 from tfaudio_input.plan.grid import Grid
-from tfaudio_input.plan.schedule import Plan, Schedule
+from tfaudio_input.plan.schedule import Plan, Schedule, Windows
 from tfaudio_input.plan.segments import MixedWalk, Walk, segment_training
 from tfaudio_input.records.columns import Where
 from tfaudio_input.records.store import Locations
@@ -29,7 +33,11 @@ PITCH_GRID = 400  # Factors are multiples of 1 / this, about 4 cents, which keep
 class SeparationDataSet(DataSet):
     """Keys: one per source, and `mixture`, their sum. Each is [batch, samples, channels].
 
-    Validation tiles each held-out song with aligned, unaugmented segments. A stem that a song lacks is silence.
+    Validation tiles each held-out song with aligned, unaugmented segments, to its end. Such a pass also has the keys
+    `uid`, `offsets` and `lengths` [batch], in samples. A stem that a song lacks is silence.
+
+    Args:
+        fields: Further stored fields to serve, with `remix=False`. Those that run along the audio are cropped with it.
     """
 
     setting_groups = ("separation",)
@@ -40,6 +48,7 @@ class SeparationDataSet(DataSet):
         hp: HParams,
         path: Locations,
         transforms: Iterable[Transform] | None = None,
+        fields: Iterable[str] | None = None,
         where: Where | None = None,
     ) -> None:
         super().__init__(hp, path, transforms, where)
@@ -53,7 +62,35 @@ class SeparationDataSet(DataSet):
         self._stride = max(round(hp.segment_hop_seconds * hp.sample_rate), 1)
         fastest = max(self.transforms.speed.factors) if self.transforms.speed else 1
         self._span = math.ceil(self._length * max(fastest, 1))  # The most that a segment is made from.
-        self.choose_rows({f"shorter than segment_seconds={hp.segment_seconds}": self._samples < self._span})
+        self._axis = (self._fields[0], 0)
+        self.fields.transformed = []
+        self.own_fields: CroppedFields = CroppedFields(self.fields, fields, [*self.sources, *KEYS], self.transforms)
+        if hp.remix:
+            self.own_fields.refuse(self.own_fields.names, "a remix (remix=True), whose rows are of several songs")
+        self._arguments = self.own_fields.arguments
+        too_short = {f"shorter than segment_seconds={hp.segment_seconds}": self._samples < self._span}
+        self.choose_rows(too_short | self.own_fields.filters())
+
+    def songs(self, split: str = "all") -> Iterator[dict[str, Any]]:
+        """Each song of a split once, whole and unaugmented, to score a model on.
+
+        A song is a dict of its `uid` (a str), of `mixture` and each source as float32 [samples, channels], and of
+        what `fields=` names.
+
+        Example:
+            >>> estimates = data.predict(model, "test")
+            >>> for song in data.songs("test"):
+            ...     error = song["vocals"] - estimates[song["uid"]]["vocals"]
+        """
+        return self._songs(records_of(self, split))
+
+    def _songs(self, rows: np.ndarray) -> Iterator[dict[str, Any]]:
+        keys = [*self.sources, "mixture", *self.own_fields.crop_outputs(None)]
+        assembler = self.open_assembler()
+        for row in rows:
+            plan = Plan(np.array([row]), padded={self._axis: int(self._samples[row])})
+            batch = self.assemble(plan, keys, assembler.for_batch(plan))
+            yield {"uid": self.store.uid(row), **{key: batch[key][0] for key in keys}}
 
     def own_transforms(self) -> list[Transform]:
         hp = self.hp
@@ -80,12 +117,19 @@ class SeparationDataSet(DataSet):
     def plan_split(self, split: str) -> Schedule:
         hp = self.hp
         if split != "train":
-            return grid_pass(Grid(self.rows[split], self._samples, self._length, self._length), hp.batch_size)
+            return self._finite_pass(split)
         if hp.remix:
             walks = [self._walk(source, fields, hp.mix_audio.get(source, 1)) for source, fields in self._stems.items()]
         else:
             walks = [self._walk("the songs", self._fields, 1)]
         return segment_training(hp, walks)
+
+    def _finite_pass(self, split: str) -> Schedule:
+        samples, length, size = self._samples, self._length, self.hp.batch_size
+        schedule = grid_pass(Grid(self.rows[split], samples + length - 1, length, length), size)
+        key_lengths = dict.fromkeys([*self.sources, "mixture"], samples) | self.own_fields.steps_in(samples)
+        whole = whole_records(self._axis, samples, length, size, key_lengths, Windows(length))
+        return dataclasses.replace(schedule, whole=whole)
 
     def _walk(self, name: str, fields: list[str], count: int) -> Walk | MixedWalk:
         """Over the training songs that have any of the stems. Folders that have none don't count for this source."""
@@ -107,46 +151,64 @@ class SeparationDataSet(DataSet):
         return Walk(name, grid, self._span, count, audible, self.hp.seed)
 
     def outputs(self, split: str) -> dict[str, Output]:
-        return dict.fromkeys([*self.sources, "mixture"], Output("float32", (self._length, self._channels)))
+        audio = dict.fromkeys([*self.sources, "mixture"], Output("float32", (self._length, self._channels)))
+        places = {"uid": Output("string"), "offsets": Output("int64"), "lengths": Output("int32")}
+        return audio | ({} if split == "train" else places) | self.own_fields.crop_outputs(self._length)
 
     def assemble(self, plan: Plan, keys: Collection[str], assembler: TransformingAssembler) -> Batch:
-        hp, size = self.hp, len(plan.rows)
-        span = self._span if assembler.is_training else self._length
-        rows, starts = plan.rows.reshape(size, -1), plan.starts.reshape(size, -1)
-        are_aligned = rows.shape[1] == 1
-        counts = [hp.mix_audio.get(source, 1) if not are_aligned else 1 for source in self.sources]
+        size, length = len(plan.rows), plan.padded.get(self._axis, self._length)
+        rows = plan.rows.reshape(size, -1)
+        starts = plan.starts.reshape(size, -1) if len(plan.starts) else np.zeros_like(rows)
+        songs, offsets = rows[:, 0], starts[:, 0]
+        lengths = np.minimum(self._samples[songs] - offsets, length)
+        batch = self._mixed(rows, starts, lengths, length, assembler)
+        batch |= {"offsets": offsets, "lengths": lengths.astype(np.int32)}
+        if "uid" in keys:
+            batch["uid"] = assembler.uids(songs)
+        return batch | self.own_fields.crops(songs, offsets, length, keys, assembler, lengths)
+
+    def _mixed(
+        self, rows: np.ndarray, starts: np.ndarray, lengths: np.ndarray, padded: int, assembler: TransformingAssembler
+    ) -> Batch:
+        """The sources and their mixture, from [batch, segments] rows and starts. Silence follows each row's length."""
+        size, are_aligned = len(rows), rows.shape[1] == 1
+        spans = np.full(size, self._span) if assembler.is_training else lengths
+        counts = [self.hp.mix_audio.get(source, 1) if not are_aligned else 1 for source in self.sources]
         rows, starts = (np.broadcast_to(array, (size, sum(counts))) for array in (rows, starts))
         slots = dict(zip(self.sources, np.split(np.arange(sum(counts)), np.cumsum(counts)[:-1]), strict=True))
         segments = {
-            source: self._segments(source, rows[:, own].ravel(), starts[:, own].ravel(), span, assembler)
+            source: self._segments(
+                source, rows[:, own].ravel(), starts[:, own].ravel(), spans.repeat(len(own)), assembler
+            )
             for source, own in slots.items()
         }
-        shape = (size, self._length, self._channels)
+        shape = (size, padded, self._channels)
         batch = {key: assembler.buffers.array(key, shape, "float32") for key in [*self.sources, "mixture"]}
-        scratch = assembler.buffers.array("segment", (span, self._channels), "float32")
+        scratch = assembler.buffers.array("segment", (int(spans.max()), self._channels), "float32")
         draw_keys = randomness.hashed(np.arange(sum(counts)), assembler.keys[:, None])
-        for row in range(size):  # Row by row, the sums stay in the processor's cache.
+        for row, length in enumerate(lengths.tolist()):  # Row by row, the sums stay in the processor's cache.
             for source, own in slots.items():
-                total = batch[source][row]
-                if not assembler.changes_waveforms:
+                batch[source][row, length:] = 0
+                total = batch[source][row, :length]
+                if not (assembler.changes_waveforms and length):
                     add_up((stem for _ in own for stem in next(segments[source])), total)
                     continue
                 total.fill(0)
                 for slot in own:
                     key = draw_keys[row, slot : slot + 1]
                     speed_key = draw_keys[row, :1] if are_aligned else key  # They stay aligned only at one speed.
-                    segment = add_up(next(segments[source]), scratch)
-                    total += assembler.transform_segment(segment, self._length, key, speed_key)
+                    segment = add_up(next(segments[source]), scratch[: spans[row]])
+                    total += assembler.transform_segment(segment, length, key, speed_key)
             add_up((batch[source][row] for source in self.sources), batch["mixture"][row])
         return batch
 
     def _segments(
-        self, source: str, rows: np.ndarray, starts: np.ndarray, span: int, assembler: TransformingAssembler
+        self, source: str, rows: np.ndarray, starts: np.ndarray, spans: np.ndarray, assembler: TransformingAssembler
     ) -> Iterator[Iterator[np.ndarray]]:
         """For each segment, the stretches of its stems, each read when it is asked for."""
         held = stems_held(self.store, self._stems[source], rows)
         readers = {
-            field: assembler.reader.stretches(field, rows[has], starts[has], span) for field, has in held.items()
+            field: assembler.reader.stretches(field, rows[has], starts[has], spans[has]) for field, has in held.items()
         }
         for number in range(len(rows)):
             yield (next(readers[field]) for field, has in held.items() if has[number])

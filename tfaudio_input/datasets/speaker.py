@@ -2,15 +2,18 @@
 
 import logging
 from collections.abc import Collection, Iterable
+from functools import cached_property
 
 import numpy as np
 
 from tfaudio_input.batch.assembly import Batch
+from tfaudio_input.batch.timing import timing_of
 from tfaudio_input.datasets.base import DataSet
+from tfaudio_input.datasets.cropped_fields import CroppedFields
 from tfaudio_input.delivery.stream import Output
 from tfaudio_input.errors import SettingsError
-from tfaudio_input.plan.crops import centre_crops
-from tfaudio_input.plan.schedule import Plan, Schedule, single_pass
+from tfaudio_input.plan.crops import centre_crops, whole_pass, whole_records
+from tfaudio_input.plan.schedule import Plan, Schedule, Windows
 from tfaudio_input.plan.speakers import SpeakerSampler, speaker_weights
 from tfaudio_input.records.columns import Where
 from tfaudio_input.records.schema import SPECTROGRAMS, WAVEFORM
@@ -19,6 +22,7 @@ from tfaudio_input.settings import HParams
 from tfaudio_input.transforms.assembler import TransformingAssembler
 from tfaudio_input.transforms.base import Transform
 
+KEYS = ("uid", "features", "labels", "offsets", "lengths")
 MAX_SHARE_ERROR = 0.015
 _WHY_SHARES_MISS = (
     "a speaker has at most one group of num_egs_per_class × num_egs_per_utt rows in a batch, "
@@ -28,10 +32,17 @@ _log = logging.getLogger("tfaudio_input")
 
 
 class SpeakerDataSet(DataSet):
-    """Keys: `uid`, `features` ([batch, samples] or [batch, frames, mels]), `labels` and `offsets` [batch] in samples.
+    """Keys: `uid`, `features` [batch, ...], `labels` and `offsets` [batch] in samples.
 
+    A row of `features` is [samples], [frames, dim] or [layers, frames, dim], as the setting `features` says.
     `labels` index `classes`. Validation takes `min_chunk_seconds` from the middle of each utterance.
     The split "all" serves whole utterances, padded, with their `lengths`, and the label -1 for unknown speakers.
+
+    Args:
+        fields: Further stored fields to serve. Those that run along the audio are cropped with the chunk.
+
+    Attributes:
+        feature_rate: The steps of `features` per second.
     """
 
     setting_groups = ("speaker",)
@@ -42,29 +53,36 @@ class SpeakerDataSet(DataSet):
         hp: HParams,
         path: Locations,
         transforms: Iterable[Transform] | None = None,
+        fields: Iterable[str] | None = None,
         where: Where | None = None,
     ) -> None:
         super().__init__(hp, path, transforms, where)
         store = self.store
         self.classes = self.speakers
-        self._name = self.fields.features_field()
-        if self._name not in (WAVEFORM, *SPECTROGRAMS):
-            raise SettingsError(f"features={self._name} has no known frame rate to chunk by. Choose waveform or mel.")
-        self.fields.require([self._name])
-        self.fields.transformed = [self._name]
-        self._arguments = {"features": self._name}
-        self._hop = 1 if self._name == WAVEFORM else hp.hop_length
+        self._name = name = self.fields.features_field()
+        self._is_standard = name in (WAVEFORM, *SPECTROGRAMS)
+        field = self.fields.spec(name)
+        if len(field.shape) < 2 and not field.varying_axes:
+            raise SettingsError(f"features={name} has no frame rate to chunk by: it is {field}. Name one with frames.")
+        self.fields.require([name])
+        self.fields.transformed = [name]
+        axis, self._hop, self._lengths = timing_of(self.fields, name, hp.feature_rate)
+        self.feature_rate = hp.sample_rate / self._hop
+        self.own_fields: CroppedFields = CroppedFields(self.fields, fields, KEYS, self.transforms)
+        self._alignment = self.own_fields.alignment(self._hop)
+        self._arguments = {"features": name, **self.own_fields.arguments}
         shortest, longest = (
             max(round(seconds * hp.sample_rate / self._hop), 1)
             for seconds in (hp.min_chunk_seconds, hp.max_chunk_seconds)
         )
-        self._chunks, self._axis = (shortest, longest), (self._name, 0)
-        self._lengths = self.fields.lengths(self._name)
+        self._chunks, self._axis = (shortest, longest), (name, axis)
         filters = {
             "without a speaker": store.column("speaker") < 0,
             f"shorter than min_chunk_seconds={hp.min_chunk_seconds}": self._lengths < shortest,
         }
-        self.choose_rows(filters, trains=bool(self.classes))
+        if not self._is_standard:
+            filters = {f"without {name}": self._lengths == 0, **filters}
+        self.choose_rows(filters | self.own_fields.filters(), trains=bool(self.classes))
         trained, validated = (
             np.unique(store.column("speaker")[self.selection.rows[split]]) for split in ("train", "valid")
         )
@@ -85,6 +103,8 @@ class SpeakerDataSet(DataSet):
 
     def idle_settings(self) -> dict[str, str]:
         hp, idle = self.hp, {}
+        if self._is_standard:
+            idle["feature_rate"] = f"the rate of {self._name} is known"
         if not hp.var_batch_size:
             idle["batch_multiple"] = "the batch size varies only with var_batch_size"
         if hp.class_weights != "duration":
@@ -96,7 +116,10 @@ class SpeakerDataSet(DataSet):
     def plan_split(self, split: str) -> Schedule:
         hp, speakers = self.hp, self.store.column("speaker")
         if split == "all":
-            return single_pass(len(self.rows[split]), hp.batch_size, self._whole_plan)
+            key_lengths = {"features": self._lengths, **self._own_lengths}
+            windows = Windows(are_joined=False)
+            whole = whole_records(self._axis, self._lengths, self._chunks[1], hp.batch_size, key_lengths, windows)
+            return whole_pass(self.rows[split], whole, hp.batch_size)
         rows = self.selection.rows[split]
         if split != "train":
             return centre_crops(rows, self._lengths, self._axis, self._chunks[0], hp.batch_size)
@@ -127,31 +150,48 @@ class SpeakerDataSet(DataSet):
                 *(self.classes[worst], served[worst], wanted[worst], _WHY_SHARES_MISS),
             )
 
-    def _whole_plan(self, items: np.ndarray) -> Plan:
-        rows = self.rows["all"][items]
-        return Plan(rows, padded={self._axis: int(self._lengths[rows].max())})
+    @cached_property
+    def _own_lengths(self) -> dict[str, np.ndarray]:
+        return self.own_fields.steps_in(self._lengths * self._hop)
 
     def true_lengths(self, key: str, split: str) -> np.ndarray | None:
-        return self._lengths if (key, split) == ("features", "all") and self._name != WAVEFORM else None
+        if split != "all":
+            return None
+        return self._lengths if key == "features" and self._name != WAVEFORM else self._own_lengths.get(key)
 
     def outputs(self, split: str) -> dict[str, Output]:
         length = self._chunks[0] if split in ("valid", "test") else self.schedule(split).fixed.get(self._axis)
+        field = self.fields.spec(self._name)
+        shape = tuple(length if axis == self._axis[1] else size for axis, size in enumerate(field.shape))
         return {
             "uid": Output("string"),
-            "features": Output("float32", (length, *self.fields.spec(self._name).shape[1:])),
+            "features": Output(field.dtype, shape),
             "labels": Output("int32"),
             "offsets": Output("int64"),
             **({"lengths": Output("int32")} if split == "all" else {}),
+            **self.own_fields.crop_outputs(length and length * self._hop, with_lengths=split == "all"),
         }
 
     def assemble(self, plan: Plan, keys: Collection[str], assembler: TransformingAssembler) -> Batch:
-        rows, name = plan.rows, self._name
+        rows, name, size = plan.rows, self._name, plan.padded[self._axis]
         batch = {"labels": self.store.column("speaker")[rows]}
         if "uid" in keys:
             batch["uid"] = assembler.uids(rows)
         if len(plan.starts):
-            features = assembler.cropped(name, rows, plan.starts, plan.padded[self._axis])
-            labels = assembler.speaker_ids(batch["labels"], len(self.store.categories["speaker"]))
-            return batch | {"features": features, "labels": labels, "offsets": assembler.offsets}
-        lengths = {"lengths": self._lengths[rows].astype(np.int32), "offsets": np.zeros(len(rows), np.int64)}
-        return batch | lengths | {"features": assembler.padded(plan, [name])[name]}
+            starts, real_samples = plan.starts - plan.starts % self._alignment, None
+            batch["features"] = assembler.cropped(name, rows, starts, size)
+            batch["labels"] = assembler.speaker_ids(batch["labels"], len(self.store.categories["speaker"]))
+            batch["offsets"] = assembler.offsets if self._is_standard else np.rint(starts * self._hop).astype(np.int64)
+        else:
+            batch |= {"lengths": self._lengths[rows].astype(np.int32), "offsets": np.zeros(len(rows), np.int64)}
+            batch["features"] = self._whole_features(plan, assembler)
+            real_samples = self._lengths[rows] * self._hop
+        return batch | self.own_fields.crops(rows, batch["offsets"], size * self._hop, keys, assembler, real_samples)
+
+    def _whole_features(self, plan: Plan, assembler: TransformingAssembler) -> np.ndarray:
+        if self._is_standard:
+            return assembler.padded(plan, [self._name])[self._name]
+        lengths, size = self._lengths[plan.rows], plan.padded[self._axis]
+        features = assembler.cropped_and_padded(self._name, plan.rows, np.zeros_like(lengths), lengths, size)
+        assembler.transform_features(self._name, features, lengths)
+        return features

@@ -10,6 +10,7 @@ from tfaudio_input.records.store import Store
 from tfaudio_input.settings import HParams
 
 THE_REST = "*"
+KEYS = ("mixture", "weights", "uid", "offsets", "lengths")  # Of a batch, beside the sources.
 _SUM_OF_THE_REST = STEM_PREFIX + "accompaniment"
 
 
@@ -32,7 +33,7 @@ def stems_of_sources(store: Store, hp: HParams) -> dict[str, list[str]]:
             )
         if THE_REST in parts:
             parts[:] = [part for part in parts if part != THE_REST] + rest
-        if not parts or source in ("mixture", "weights"):
+        if not parts or source in KEYS:
             raise SettingsError(f"The source {source!r} has no stems left, or a batch key's name. Change sources.")
     for source in hp.mix_audio.keys() - sources.keys():
         raise SettingsError(f"mix_audio names {source!r}, which is no source. {suggest(source, sources)}")

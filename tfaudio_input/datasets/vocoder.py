@@ -1,22 +1,26 @@
 """`VocoderDataSet`: waveform segments with exactly their mel frames."""
 
 from collections.abc import Collection, Iterable
+from functools import cached_property
 
 import numpy as np
 
 from tfaudio_input.batch.assembly import Batch
 from tfaudio_input.datasets.base import DataSet
+from tfaudio_input.datasets.cropped_fields import CroppedFields
 from tfaudio_input.delivery.stream import Output
 from tfaudio_input.errors import SettingsError
 from tfaudio_input.features.framing import frame_counts
-from tfaudio_input.plan.crops import centre_crops, random_crops
-from tfaudio_input.plan.schedule import Plan, Schedule, single_pass
+from tfaudio_input.plan.crops import centre_crops, random_crops, whole_pass, whole_records
+from tfaudio_input.plan.schedule import Plan, Schedule, Windows
 from tfaudio_input.records.columns import Where
 from tfaudio_input.records.schema import MEL, WAVEFORM
 from tfaudio_input.records.store import Locations
 from tfaudio_input.settings import HParams
 from tfaudio_input.transforms.assembler import TransformingAssembler
 from tfaudio_input.transforms.base import Transform
+
+KEYS = ("uid", "mel", "waveform", "offsets", "lengths")
 
 
 class VocoderDataSet(DataSet):
@@ -25,6 +29,9 @@ class VocoderDataSet(DataSet):
     Frame f belongs to the samples from f × hop. Validation takes the middle of each utterance.
     The split "all" serves whole utterances, padded, with their `lengths` in frames.
     The setting `features` names another field to serve as `mel`, such as a synthesiser's teacher-forced output.
+
+    Args:
+        fields: Further stored fields to serve. Those that run along the audio, such as `pitch`, are cropped with it.
     """
 
     setting_groups = ("vocoder",)
@@ -35,33 +42,36 @@ class VocoderDataSet(DataSet):
         hp: HParams,
         path: Locations,
         transforms: Iterable[Transform] | None = None,
+        fields: Iterable[str] | None = None,
         where: Where | None = None,
     ) -> None:
         super().__init__(hp, path, transforms, where)
-        store, fields = self.store, self.fields
-        self._name = fields.features_field() if hp.features not in (None, WAVEFORM) else MEL
-        if self._name not in fields or WAVEFORM not in fields:
+        store = self.store
+        self._name = self.fields.features_field() if hp.features not in (None, WAVEFORM) else MEL
+        if self._name not in self.fields or WAVEFORM not in self.fields:
             raise SettingsError(f"A vocoder needs the waveforms of {store.url}. Convert with --store=mel,waveform.")
-        field = fields.spec(self._name)
+        field = self.fields.spec(self._name)
         if len(field.shape) != 2 or field.shape[1] is None:
             raise SettingsError(f"features={self._name} is {field}, and a vocoder takes [frames, bands]. Name another.")
-        fields.require([self._name, WAVEFORM])
-        fields.transformed = [self._name]
-        self._arguments = {"features": self._name}
+        self.fields.require([self._name, WAVEFORM])
+        self.fields.transformed = [self._name]
+        self.own_fields: CroppedFields = CroppedFields(self.fields, fields, KEYS, self.transforms)
+        self._alignment = self.own_fields.alignment(hp.hop_length)
+        self._arguments = {"features": self._name, **self.own_fields.arguments}
         self._span, rest = divmod(hp.segment_samples, hp.hop_length)
         if rest:
             raise SettingsError(
                 f"segment_samples={hp.segment_samples} must be a multiple of hop_length={hp.hop_length}, "
                 f"such as {(self._span + 1) * hp.hop_length}."
             )
-        frames, samples = fields.lengths(self._name) * fields.real(self._name), fields.lengths(WAVEFORM)
+        frames, samples = self.fields.lengths(self._name) * self.fields.real(self._name), self.fields.lengths(WAVEFORM)
         self._check_frames_fit(frames, samples)
         self._frames = np.minimum(frames, samples // hp.hop_length)
         filters = {
             f"without {self._name} or {WAVEFORM}": (frames == 0) | (samples == 0),
             f"shorter than segment_samples={hp.segment_samples}": self._frames < self._span,
         }
-        self.choose_rows(filters)
+        self.choose_rows(filters | self.own_fields.filters())
 
     def _check_frames_fit(self, frames: np.ndarray, samples: np.ndarray) -> None:
         """Any count but that of the settings, samples // hop or one more would pair them wrongly."""
@@ -82,20 +92,23 @@ class VocoderDataSet(DataSet):
         del idle["features"]
         return idle | ({"features": "the waveform is its target"} if self.hp.features == WAVEFORM else {})
 
+    @cached_property
+    def _whole_lengths(self) -> dict[str, np.ndarray]:
+        return {"mel": self._frames, **self.own_fields.steps_in(self._frames * self.hp.hop_length)}
+
     def true_lengths(self, key: str, split: str) -> np.ndarray | None:
-        return self._frames if (key, split) == ("mel", "all") else None
+        return self._whole_lengths.get(key) if split == "all" else None
 
     def plan_split(self, split: str) -> Schedule:
+        hp, axis = self.hp, (self._name, 0)
         if split == "train":
-            return random_crops(self.hp, self.rows[split], self._frames, self._span)
-        if split == "all":
-            return single_pass(len(self.rows[split]), self.hp.batch_size, self._whole_plan)
-        return centre_crops(self.rows[split], self._frames, (self._name, 0), self._span, self.hp.batch_size)
-
-    def _whole_plan(self, items: np.ndarray) -> Plan:
-        rows = self.rows["all"][items]
-        frames = max(int(self._frames[rows].max()), 1)
-        return Plan(rows, padded={(self._name, 0): frames, (WAVEFORM, 0): frames * self.hp.hop_length})
+            return random_crops(hp, self.rows[split], self._frames, self._span)
+        if split != "all":
+            return centre_crops(self.rows[split], self._frames, axis, self._span, hp.batch_size)
+        key_lengths = {**self._whole_lengths, "waveform": self._frames * hp.hop_length}
+        windows = Windows(before=self._span // 4, after=self._span // 4)
+        whole = whole_records(axis, self._frames, self._span, hp.batch_size, key_lengths, windows)
+        return whole_pass(self.rows[split], whole, hp.batch_size)
 
     def outputs(self, split: str) -> dict[str, Output]:
         frames, samples = (None, None) if split == "all" else (self._span, self.hp.segment_samples)
@@ -106,15 +119,22 @@ class VocoderDataSet(DataSet):
             "waveform": Output("float32", (samples, *self.store.schema[WAVEFORM].shape[1:])),
             "offsets": Output("int64"),
             **({"lengths": Output("int32")} if split == "all" else {}),
+            **self.own_fields.crop_outputs(samples, with_lengths=split == "all"),
         }
 
     def assemble(self, plan: Plan, keys: Collection[str], assembler: TransformingAssembler) -> Batch:
         hop, rows = self.hp.hop_length, plan.rows
         batch = {"uid": assembler.uids(rows)} if "uid" in keys else {}
-        if not len(plan.starts):
-            frames = self._frames[rows]
-            whole = assembler.padded(plan, [self._name, WAVEFORM], {self._name: frames, WAVEFORM: frames * hop})
-            lengths = {"lengths": frames.astype(np.int32), "offsets": np.zeros(len(rows), np.int64)}
-            return batch | lengths | {"mel": whole[self._name], "waveform": whole[WAVEFORM]}
-        crops = assembler.cropped_together([self._name, WAVEFORM], rows, plan.starts, self._span)
-        return batch | {"mel": crops[self._name], "waveform": crops[WAVEFORM], "offsets": assembler.offsets}
+        if len(plan.starts):
+            starts, size, real_samples = plan.starts - plan.starts % self._alignment, self._span, None
+            pair = assembler.cropped_together([self._name, WAVEFORM], rows, starts, size)
+            batch["offsets"] = assembler.offsets
+        else:
+            frames, size = self._frames[rows], plan.padded[self._name, 0]
+            real_samples = frames * hop
+            plan = plan._replace(padded={**plan.padded, (WAVEFORM, 0): size * hop})
+            names = [name for name, key in [(self._name, "mel"), (WAVEFORM, "waveform")] if key in keys]
+            pair = assembler.padded(plan, names, {self._name: frames, WAVEFORM: real_samples})
+            batch |= {"lengths": frames.astype(np.int32), "offsets": np.zeros(len(rows), np.int64)}
+        batch |= {"waveform" if name == WAVEFORM else "mel": values for name, values in pair.items()}
+        return batch | self.own_fields.crops(rows, batch["offsets"], size * hop, keys, assembler, real_samples)

@@ -1,5 +1,6 @@
 """`WaveNetDataSet`: fragments of quantised audio, and the same one sample later."""
 
+import dataclasses
 from collections.abc import Collection, Iterable
 
 import numpy as np
@@ -7,17 +8,20 @@ import numpy as np
 from tfaudio_input.batch.assembly import Batch
 from tfaudio_input.batch.quantization import one_hot, quantize_stored, soft_one_hot
 from tfaudio_input.datasets.base import DataSet
+from tfaudio_input.datasets.cropped_fields import CroppedFields
 from tfaudio_input.delivery.stream import Output
 from tfaudio_input.errors import SettingsError
-from tfaudio_input.plan.crops import fragment_training, grid_pass
+from tfaudio_input.plan.crops import fragment_training, grid_pass, whole_records
 from tfaudio_input.plan.grid import Grid
-from tfaudio_input.plan.schedule import Plan, Schedule
+from tfaudio_input.plan.schedule import Plan, Schedule, WholeRecords, Windows
 from tfaudio_input.records.columns import Where
 from tfaudio_input.records.schema import WAVEFORM
 from tfaudio_input.records.store import Locations
 from tfaudio_input.settings import HParams
 from tfaudio_input.transforms.assembler import TransformingAssembler
 from tfaudio_input.transforms.base import Transform
+
+KEYS = ("inputs", "targets", "loss_mask", "speaker_ids")
 
 
 def receptive_field(depth: int, stacks: int = 1) -> int:
@@ -33,6 +37,9 @@ def fragment_length(depth: int, stacks: int = 1, extra: int = 128) -> int:
 class WaveNetDataSet(DataSet):
     """Keys: `inputs` and `targets`, [batch, length, bins] uint8 one-hot or [batch, length] int32 codes;
     `loss_mask` [batch, length], 0 while the receptive field fills; and `speaker_ids` [batch] if speakers are known.
+
+    Args:
+        fields: Further stored fields to serve. Those that run along the audio are cropped with `inputs`.
     """
 
     setting_groups = ("wavenet",)
@@ -43,6 +50,7 @@ class WaveNetDataSet(DataSet):
         hp: HParams,
         path: Locations,
         transforms: Iterable[Transform] | None = None,
+        fields: Iterable[str] | None = None,
         where: Where | None = None,
     ) -> None:
         super().__init__(hp, path, transforms, where)
@@ -51,21 +59,52 @@ class WaveNetDataSet(DataSet):
         self.fields.require([WAVEFORM])
         self._samples = self.store.lengths(WAVEFORM)
         self._span = hp.fragment_length + 1
-        self._loss_mask = (np.arange(hp.fragment_length) >= hp.receptive_field - 1).astype(np.float32)
-        self.choose_rows({f"no longer than fragment_length={hp.fragment_length}": self._samples < self._span})
+        self._has_loss_mask = hp.receptive_field <= hp.fragment_length
+        self.own_fields: CroppedFields = CroppedFields(self.fields, fields, KEYS, self.transforms)
+        self._alignment = self.own_fields.alignment(1)
+        self._check_frames_fit()
+        self._arguments = self.own_fields.arguments
+        too_short = {f"no longer than fragment_length={hp.fragment_length}": self._samples < self._span}
+        self.choose_rows(too_short | self.own_fields.filters())
+
+    def _check_frames_fit(self) -> None:
+        """A model spreads each frame over its samples, so a fragment must begin and end with a frame."""
+        hop = self._alignment
+        for setting in ("fragment_length", "fragment_stride"):
+            if (value := getattr(self.hp, setting)) % hop:
+                name = next(name for name, timing in self.own_fields.timings.items() if timing.hop == hop)
+                raise SettingsError(
+                    f"{name} has a frame per {hop} samples, so {setting}={value} must be a multiple of that, "
+                    f"such as {-(-value // hop) * hop}."
+                )
 
     def idle_settings(self) -> dict[str, str]:
         idle = super().idle_settings()
         if self.hp.random_train_batches:
             idle["shuffle_fragments"] = "random_train_batches draws positions at random"
-        if not self._loss_mask.any():
+        if not self._has_loss_mask:
             idle["receptive_field"] = f"it exceeds fragment_length={self.hp.fragment_length}, so there is no loss_mask"
         return idle
 
     def plan_split(self, split: str) -> Schedule:
         if split == "train":
             return fragment_training(self.hp, self.selection.rows[split], self._samples, self.mix)
-        return grid_pass(Grid(self.rows[split], self._samples, self._span, self.hp.fragment_stride), self.hp.batch_size)
+        grid = Grid(self.rows[split], self._samples, self._span, self.hp.fragment_stride)
+        whole = self._whole_records() if split == "all" else None
+        return dataclasses.replace(grid_pass(grid, self.hp.batch_size), whole=whole)
+
+    def _whole_steps(self, rows: np.ndarray | slice = slice(None)) -> np.ndarray:
+        """The inputs that have a target, in whole frames."""
+        return np.maximum(self._samples[rows] - 1, 0) // self._alignment * self._alignment
+
+    def _whole_records(self) -> WholeRecords:
+        hp, steps, hop = self.hp, self._whole_steps(), self._alignment
+        key_lengths = dict.fromkeys(["inputs", "targets", "loss_mask"], steps) | self.own_fields.steps_in(steps)
+        context = min(-(-(hp.receptive_field - 1) // hop) * hop, hp.fragment_length - hop)
+        if not self._has_loss_mask:
+            context = max(hp.fragment_length - hp.fragment_stride, 0)
+        windows = Windows(before=context)
+        return whole_records((WAVEFORM, 0), steps, hp.fragment_length, hp.batch_size, key_lengths, windows)
 
     def outputs(self, split: str) -> dict[str, Output]:
         hp = self.hp
@@ -74,23 +113,31 @@ class WaveNetDataSet(DataSet):
         return {
             "inputs": inputs,
             "targets": inputs._replace(dtype="float32") if hp.soft_target_stdev else inputs,
-            **({"loss_mask": Output("float32", length)} if self._loss_mask.any() else {}),
+            **({"loss_mask": Output("float32", length)} if self._has_loss_mask else {}),
             **({"speaker_ids": Output("int32")} if self.speakers else {}),
+            **self.own_fields.crop_outputs(hp.fragment_length),
         }
 
     def assemble(self, plan: Plan, keys: Collection[str], assembler: TransformingAssembler) -> Batch:
-        hp, buffers = self.hp, assembler.buffers
-        stored = assembler.cropped(WAVEFORM, plan.rows, plan.starts, self._span, decode=False)
+        hp, buffers, rows = self.hp, assembler.buffers, plan.rows
+        if len(plan.starts):
+            starts, size, real_samples = plan.starts - plan.starts % self._alignment, hp.fragment_length, None
+            stored = assembler.cropped(WAVEFORM, rows, starts, size + 1, decode=False)
+        else:
+            starts, size, real_samples = np.zeros_like(rows), plan.padded[WAVEFORM, 0], self._whole_steps(rows)
+            plan = plan._replace(padded={(WAVEFORM, 0): size + 1})
+            stored = assembler.padded(plan, [WAVEFORM], {WAVEFORM: real_samples + 1})[WAVEFORM]
         codes = quantize_stored(stored.reshape(len(stored), -1), hp.output_bins, hp.quantization)
         batch = {"inputs": codes[:, :-1].copy(), "targets": codes[:, 1:].copy()}
-        shape = (len(codes), hp.fragment_length, hp.output_bins)
+        shape = (len(codes), size, hp.output_bins)
         for key in batch.keys() & keys if hp.one_hot else ():
             if key == "targets" and hp.soft_target_stdev:
                 batch[key] = soft_one_hot(batch[key], hp.soft_target_stdev, buffers.array(key, shape, "float32"))
             else:
                 batch[key] = one_hot(batch[key], buffers.array(key, shape, "uint8"))
         if "loss_mask" in keys:
-            batch["loss_mask"] = self._loss_mask[None].repeat(len(codes), axis=0)
+            batch["loss_mask"] = np.ones((len(codes), size), np.float32)
+            batch["loss_mask"][:, : hp.receptive_field - 1] = 0
         if "speaker_ids" in keys:
             batch["speaker_ids"] = self.speaker_ids_of(plan, assembler)
-        return batch
+        return batch | self.own_fields.crops(rows, starts, size, keys, assembler, real_samples)

@@ -1,12 +1,15 @@
 """Planners for fixed-length stretches: WaveNet's fragments, and one crop per record."""
 
+import dataclasses
+from collections.abc import Mapping
+
 import numpy as np
 
 from tfaudio_input.plan import randomness
 from tfaudio_input.plan.grid import Grid, stretch_counts
 from tfaudio_input.plan.mix import Mix, MixedRows
 from tfaudio_input.plan.order import MixedOrder, PlainOrder
-from tfaudio_input.plan.schedule import Axis, Plan, Schedule, single_pass
+from tfaudio_input.plan.schedule import Axis, Plan, Schedule, WholeRecords, Windows, single_pass
 from tfaudio_input.settings import HParams
 
 
@@ -62,6 +65,27 @@ def centre_crops(rows: np.ndarray, lengths: np.ndarray, axis: Axis, span: int, b
         return Plan(rows[numbers], (lengths[rows[numbers]] - span) // 2, {axis: span})
 
     return single_pass(len(rows), batch_size, plan)
+
+
+def whole_records(
+    axis: Axis, lengths: np.ndarray, crop: int, batch_size: int, key_lengths: Mapping[str, np.ndarray], windows: Windows
+) -> WholeRecords:
+    """For a job that trains on crops of `crop` steps. A batch of whole records holds no more steps than one of crops."""
+
+    def size_for(rows: np.ndarray) -> int:
+        return min(max(batch_size * crop // int(lengths[rows].max(initial=1)), 1), batch_size)
+
+    return WholeRecords({axis: lengths}, lengths, size_for, key_lengths, windows)
+
+
+def whole_pass(rows: np.ndarray, whole: WholeRecords, batch_size: int) -> Schedule:
+    """Each record once, in order and padded."""
+
+    def plan(numbers: np.ndarray) -> Plan:
+        padded = {axis: max(int(lengths[rows[numbers]].max()), 1) for axis, lengths in whole.lengths.items()}
+        return Plan(rows[numbers], padded=padded)
+
+    return dataclasses.replace(single_pass(len(rows), batch_size, plan), whole=whole)
 
 
 def _order(sizes: np.ndarray, mix: Mix | None, batch_size: int, noun: str, seed: int | None) -> PlainOrder | MixedOrder:

@@ -57,12 +57,13 @@ class Windows(NamedTuple):
 
     Attributes:
         size: The steps of a crop, if records are always cut. Otherwise only a model of fixed length has them cut.
-        context: The steps that a window shares with the one before it.
+        before, after: The steps at its edges that a window has only as context. Their outputs come from its neighbours.
         are_joined: Whether the outputs follow one another in time. If not, they are averaged.
     """
 
     size: int | None = None
-    context: int = 0
+    before: int = 0
+    after: int = 0
     are_joined: bool = True
 
 

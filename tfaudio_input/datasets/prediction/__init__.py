@@ -1,0 +1,1 @@
+"""`DataSet.predict`: a model's output for each record, by uid."""
