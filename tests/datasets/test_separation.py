@@ -69,8 +69,8 @@ def test_aligned_sources_and_held_out_songs_are_the_song_itself(folder, songs):
         np.testing.assert_array_equal(batch["rhythm"][row], cut(songs, data, song, start, ["drums", "bass"]))
         np.testing.assert_array_equal(batch["mixture"][row], cut(songs, data, song, start, STEMS))
     (test,) = SeparationDataSet(HP.replace(augment_gain_db=9, augment_pitch_semitones=1), folder).batches("test")
-    assert test["weights"].tolist() == [1, 1]
-    np.testing.assert_array_equal(test["mixture"].reshape(-1, 2), sum(songs[3].values())[:8000])
+    assert test["weights"].tolist() == [1, 1, 1]
+    np.testing.assert_array_equal(test["mixture"].reshape(-1, 2)[:9000], sum(songs[3].values()))
 
 
 def tone_batches(tmp_path, **changes):
@@ -110,9 +110,7 @@ def test_a_stem_that_a_song_lacks_is_silence(tmp_path, songs):
     both = {"stem_a": songs[0]["bass"][:, 0], "stem_b": songs[0]["drums"][:, 0]}
     write_records([both, {"stem_a": songs[1]["bass"][:, 0]}], tmp_path, hp)
     data = SeparationDataSet(hp, tmp_path)
-    assert (
-        np.concatenate([batch["b"].any(axis=(1, 2)) for batch in data.batches("all")])[:9].tolist() == [1] * 4 + [0] * 5
-    )
+    assert np.concatenate([batch["b"].any(axis=(1, 2)) for batch in data.batches("all")]).tolist() == [1] * 4 + [0] * 6
     assert all(batch["b"].any(axis=(1, 2)).all() for batch in take(data.batches(), 20))
 
 
@@ -137,3 +135,31 @@ def test_a_ready_accompaniment_stands_in_for_stems_and_is_never_added_to_them(tm
     write_records(({"stem_vocals": vocals, **stems} for stems in kinds), tmp_path, HP)
     (batch,) = SeparationDataSet(HP, tmp_path).batches("all")
     np.testing.assert_array_equal(batch["accompaniment"], [drums + bass] * 4)
+
+
+@pytest.mark.parametrize("world_size", [1, 2])
+def test_a_pass_rebuilds_each_song_sample_for_sample(folder, songs, world_size):
+    data = SeparationDataSet(HP.replace(augment_gain_db=9), folder)
+    rebuilt = {uid: np.full_like(songs[int(uid[-1])]["vocals"], np.nan) for uid in data.store.uids()}
+    for batch in (batch for rank in range(world_size) for batch in data.batches("all", 0, rank, world_size)):
+        for row in np.flatnonzero(batch["weights"]):
+            start, length = batch["offsets"][row], batch["lengths"][row]
+            target = rebuilt[batch["uid"][row].decode()][start : start + length]
+            assert np.isnan(target).all()
+            target[:] = batch["mixture"][row, :length]
+            assert not batch["mixture"][row, length:].any()
+    for uid, mixture in rebuilt.items():
+        np.testing.assert_array_equal(mixture, sum(songs[int(uid[-1])].values()))
+
+
+def test_songs_come_whole_once_and_unaugmented(folder, songs):
+    data = SeparationDataSet(HP.replace(augment_gain_db=9, augment_pitch_semitones=1), folder)
+    for split, numbers in [("train", [0, 1, 2]), ("test", [3]), ("valid", [])]:
+        served = list(data.songs(split))
+        assert sorted(int(song["uid"][-1]) for song in served) == numbers
+        for song in served:
+            stems = songs[int(song["uid"][-1])]
+            np.testing.assert_array_equal(song["vocals"], stems["vocals"])
+            np.testing.assert_array_equal(song["mixture"], sum(stems.values()))
+    with pytest.raises(TFAudioError, match="Did you mean 'test'"):
+        data.songs("tset")

@@ -117,8 +117,9 @@ def _likeliest_hop(fields: Fields, samples: np.ndarray, lengths: np.ndarray) -> 
     surplus = samples / hops[:, None] - lengths  # [hops, records], in frames.
     spread, edge = np.ptp(surplus, axis=1), np.abs(surplus).max(axis=1)
     is_own = (hops == fields.store.folders[0].manifest.hp.hop_length) & (edge <= 1)
+    roundness = 4 * is_own + 2 * (hops % 1 == 0) + (np.round(sample_rate / hops, 6) % 1 == 0)
     # The last of these counts first. Rounding a count alone spreads the surplus over one frame.
-    faults = (edge, sample_rate % hops > 0, hops % 1 > 0, ~is_own, np.maximum(spread, 1), edge > MAX_EDGE_FRAMES)
+    faults = (edge, -roundness, np.maximum(spread, 1), edge > MAX_EDGE_FRAMES)
     best = hops[np.lexsort(faults)[0]]
     return float(best if edge.min() <= MAX_EDGE_FRAMES else ratio)
 

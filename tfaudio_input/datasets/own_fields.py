@@ -40,7 +40,9 @@ class OwnFields:
         gaps: Mapping[str, np.ndarray] | None = None,
     ) -> None:
         self._fields = fields
-        listed = [name for name in _listed(asked) if not (name == "uid" and name in keys)]
+        listed = _listed(asked)
+        self._adds_uid = "uid" in listed and "uid" not in keys
+        listed = [name for name in listed if name != "uid"]
         self._gaps = {key: lacks for key, lacks in (gaps or {}).items() if mask_of(key) in listed}
         self.masked = [*self._gaps, *(name for name in listed if self._has_its_mask_in(listed, name))]
         self.names = [name for name in listed if name not in map(mask_of, self.masked)]
@@ -72,18 +74,19 @@ class OwnFields:
     def outputs(self, fixed: Mapping[Axis, int]) -> dict[str, Output]:
         stored = self._whole.outputs(fixed)
         return (
-            {name: stored[name] for name in self._whole_names()}
+            ({"uid": Output("string")} if self._adds_uid else {})
+            | {name: stored[name] for name in self._whole_names()}
             | {f"{name}_lengths": Output("int32") for name in self._lengths}
             | {mask_of(name): Output("float32") for name in self._with_mask}
         )
 
     def assemble(self, plan: Plan, keys: Collection[str], assembler: Assembler) -> Batch:
-        if not self.names:
-            return {}
+        uids = {"uid": assembler.uids(plan.rows)} if self._adds_uid and "uid" in keys else {}
         names = [name for name in self._whole_names() if name in keys]
         stored = self._whole.assemble(plan, names, assembler) if names else {}
         return (
-            {name: stored[name] for name in names}
+            uids
+            | {name: stored[name] for name in names}
             | {f"{name}_lengths": lengths[plan.rows] for name, lengths in self._lengths.items()}
             | {mask_of(name): self._is_real[name][plan.rows].astype(np.float32) for name in self._with_mask}
         )

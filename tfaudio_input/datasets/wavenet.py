@@ -1,6 +1,8 @@
 """`WaveNetDataSet`: fragments of quantised audio, and the same one sample later."""
 
 import dataclasses
+import itertools
+import math
 from collections.abc import Collection, Iterable
 
 import numpy as np
@@ -61,18 +63,17 @@ class WaveNetDataSet(DataSet):
         self._span = hp.fragment_length + 1
         self._has_loss_mask = hp.receptive_field <= hp.fragment_length
         self.own_fields: CroppedFields = CroppedFields(self.fields, fields, KEYS, self.transforms)
-        self._alignment = self.own_fields.alignment(1)
-        self._check_frames_fit()
+        hops = {name: int(timing.hop) for name, timing in self.own_fields.timings.items() if timing.hop % 1 == 0}
+        self._check_frames_fit(hops)
+        self._alignment = math.lcm(*hops.values())
         self._arguments = self.own_fields.arguments
         too_short = {f"no longer than fragment_length={hp.fragment_length}": self._samples < self._span}
         self.choose_rows(too_short | self.own_fields.filters())
 
-    def _check_frames_fit(self) -> None:
+    def _check_frames_fit(self, hops: dict[str, int]) -> None:
         """A model spreads each frame over its samples, so a fragment must begin and end with a frame."""
-        hop = self._alignment
-        for setting in ("fragment_length", "fragment_stride"):
+        for (name, hop), setting in itertools.product(hops.items(), ("fragment_length", "fragment_stride")):
             if (value := getattr(self.hp, setting)) % hop:
-                name = next(name for name, timing in self.own_fields.timings.items() if timing.hop == hop)
                 raise SettingsError(
                     f"{name} has a frame per {hop} samples, so {setting}={value} must be a multiple of that, "
                     f"such as {-(-value // hop) * hop}."

@@ -70,7 +70,7 @@ def centre_crops(rows: np.ndarray, lengths: np.ndarray, axis: Axis, span: int, b
 def whole_records(
     axis: Axis, lengths: np.ndarray, crop: int, batch_size: int, key_lengths: Mapping[str, np.ndarray], windows: Windows
 ) -> WholeRecords:
-    """For a job that trains on crops of `crop` steps. A batch of whole records holds no more steps than one of crops."""
+    """For a job that trains on crops of `crop` steps. Whole records get no more steps a batch than crops do."""
 
     def size_for(rows: np.ndarray) -> int:
         return min(max(batch_size * crop // int(lengths[rows].max(initial=1)), 1), batch_size)
