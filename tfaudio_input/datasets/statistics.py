@@ -1,33 +1,26 @@
 """The mean and deviation of each bin over the training split, computed once and kept in the user's cache."""
 
-import contextlib
-import io
-import logging
-import zipfile
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 import numpy as np
-import platformdirs
 import xxhash
 from tqdm import tqdm
 
 from tfaudio_input.batch.fields import Fields
+from tfaudio_input.datasets.cache import cached_arrays
 from tfaudio_input.delivery.policy import computing_threads
 from tfaudio_input.errors import SettingsError
 from tfaudio_input.plan.ranking import longest_first
 from tfaudio_input.plan.schedule import Plan
 from tfaudio_input.records.schema import is_audio, time_axis
-from tfaudio_input.records.storage import LocalStorage
-from tfaudio_input.settings.manifest_file import fingerprint
 from tfaudio_input.transforms.assembler import TransformingAssembler
 from tfaudio_input.transforms.base import Statistics
 from tfaudio_input.transforms.chain import Chain
 
 VALUES_AT_ONCE = 1 << 21
 _PARTS_AHEAD = 256
-_MAX_CACHED_BYTES = 1 << 28
 _Sums = tuple[int, np.ndarray, np.ndarray]  # The count, the mean, and the sum of squared distances from it.
 _NOTHING: _Sums = (0, np.zeros(()), np.zeros(()))
 
@@ -44,18 +37,8 @@ def cached_statistics(
     """`settings` are all that shapes the values, beside the records."""
     if not len(rows):
         raise SettingsError(f"{fields.store.url} has no training records to take statistics of. Add a training folder.")
-    key = fingerprint([fields.store.fingerprint, xxhash.xxh3_64_hexdigest(rows.astype("<i8").data), name, settings])
-    cache = LocalStorage(platformdirs.user_cache_path("tfaudio_input") / "statistics")
-    with contextlib.suppress(OSError, ValueError, KeyError, EOFError, zipfile.BadZipFile):
-        arrays = np.load(io.BytesIO(cache.read_all(f"{key}.npz", _MAX_CACHED_BYTES)))
-        return Statistics(arrays["mean"], arrays["std"])
-    statistics = compute()
-    try:
-        with cache.create(f"{key}.npz") as file:
-            np.savez(file, mean=statistics.mean, std=statistics.std)
-    except OSError as error:
-        logging.getLogger("tfaudio_input").warning("Can't keep the statistics for the next run: %s.", error)
-    return statistics
+    key = [fields.store.fingerprint, xxhash.xxh3_64_hexdigest(rows.astype("<i8").data), name, settings]
+    return Statistics(**cached_arrays("statistics", key, lambda: compute()._asdict()))
 
 
 def _computed(fields: Fields, name: str, rows: np.ndarray) -> Statistics:

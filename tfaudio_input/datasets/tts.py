@@ -20,7 +20,7 @@ from tfaudio_input.plan.buckets import Buckets, budget_filter
 from tfaudio_input.plan.schedule import Plan, Schedule
 from tfaudio_input.plan.speeds import Speeds
 from tfaudio_input.records.columns import Where
-from tfaudio_input.records.records import _records_of
+from tfaudio_input.records.records import records_of
 from tfaudio_input.records.schema import DURATIONS, INPUTS, MEL, SPECTROGRAMS, Field, time_axis
 from tfaudio_input.records.store import Locations
 from tfaudio_input.settings import HParams
@@ -104,7 +104,7 @@ class TFDataSet(DataSet):
             >>> data.text_encoder().save("model/encoder.json")
             >>> ids = TextEncoder.load("model/encoder.json").encode("A new sentence.")
         """
-        encoder = _records_of(self.store).text_encoder(tokenizer)
+        encoder = records_of(self.store).text_encoder(tokenizer)
         return dataclasses.replace(encoder, intersperse_blanks=self.hp.intersperse_blanks)
 
     def statistics(self, field: str | None = None) -> Statistics:
