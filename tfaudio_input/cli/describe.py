@@ -1,4 +1,4 @@
-"""`tfaudio describe`: prints the report, and writes its table and its page."""
+"""`tfaudio describe`: prints the report, and writes its table, its page and its exclude file."""
 
 import json
 import sys
@@ -6,9 +6,11 @@ from pathlib import Path
 
 from absl import flags
 
+from tfaudio_input.display import counted
 from tfaudio_input.records.storage import explained
 from tfaudio_input.records.store import Store
 from tfaudio_input.report.description import Report
+from tfaudio_input.report.exclude_file import new_file
 from tfaudio_input.report.job import own_settings, suggested_dataset
 from tfaudio_input.report.survey import Survey
 from tfaudio_input.report.table import as_table
@@ -18,6 +20,7 @@ from tfaudio_input.settings.flags import given_flags
 
 
 def run_describe(values: flags.FlagValues, folder: str) -> None:
+    exclude_file = values.write_exclude and new_file(values.write_exclude)  # Refused before any work is done.
     store = Store(folder)
     origin = HParams.load(values.hparams) if values.hparams else own_settings(store)
     hp = origin.replace(**given_flags(None, "", values)[1])
@@ -29,6 +32,9 @@ def run_describe(values: flags.FlagValues, folder: str) -> None:
         from tfaudio_input.report.page import as_page  # Only the page needs the audio and image libraries.
 
         _write(values.html, as_page(report, description), "utf-8")
+    if exclude_file:
+        listed = counted(description.write_exclude(exclude_file), "uid")
+        print(f"Wrote {listed} to {exclude_file}. Check them, and give it as --exclude.", file=sys.stderr)
     text = json.dumps(description, indent=2, allow_nan=False) if values.json else as_text(description)
     print(text.encode(sys.stdout.encoding, "replace").decode(sys.stdout.encoding))
 

@@ -46,7 +46,12 @@ def read_uid_list(path: str, store: Store) -> UidList:
         entries = _first_cells(path, [line for line in lines if not line[1].startswith("#")], finder)
     unmatched = finder.take(entries)
     # A spreadsheet's mark for text, and accents as macOS spells them in file names.
-    for respelt in (lambda uid: uid.strip("'"), partial(normalize, "NFC"), partial(normalize, "NFD")):
+    for respelt in (
+        lambda uid: uid.removeprefix("'"),
+        lambda uid: uid.strip("'"),
+        partial(normalize, "NFC"),
+        partial(normalize, "NFD"),
+    ):
         left = {number for number, _ in finder.take([(number, respelt(uid)) for number, uid in unmatched])}
         unmatched = [entry for entry in unmatched if entry[0] in left]
     return UidList(finder.listed(), [entry for entry in unmatched if not entry[1].startswith("#")])

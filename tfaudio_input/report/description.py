@@ -1,8 +1,9 @@
 """`describe`: the whole report as a JSON-ready dict."""
 
 import contextlib
+import os
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 import numpy as np
@@ -10,18 +11,49 @@ import numpy as np
 from tfaudio_input.datasets.base import DataSet
 from tfaudio_input.errors import SettingsError
 from tfaudio_input.plan.splits import SIDES
+from tfaudio_input.records.columns import Where
 from tfaudio_input.records.store import Locations
+from tfaudio_input.records.subset import EXCLUDED
 from tfaudio_input.report.batches import batch_summary
 from tfaudio_input.report.bins import bin_statistics
+from tfaudio_input.report.exclude_file import flagged_uids, write_uids
 from tfaudio_input.report.findings import findings_of
 from tfaudio_input.report.levels import levels_of
 from tfaudio_input.report.survey import Survey
+from tfaudio_input.report.wording import summary
 from tfaudio_input.settings import HParams
 from tfaudio_input.transforms.base import Transform
 from tfaudio_input.transforms.one_of import OneOf
 
 HISTOGRAM_BARS = 24
-Description = dict[str, Any]
+
+
+class Description(dict[str, Any]):
+    """A JSON-ready dict that shows itself as a summary."""
+
+    already_excluded: Sequence[str] = ()
+
+    def write_exclude(self, path: str | os.PathLike[str], kinds: Iterable[str] | None = None) -> int:
+        """Writes the flagged uids, and those that `exclude` listed already, to a new file. Returns their number.
+
+        Of each group of duplicates, one is left off the list.
+
+        Args:
+            path: A .csv file gets commas, and any other tabs. One that exists is refused.
+            kinds: The keys of "findings" to list. By default, all.
+
+        Example:
+            >>> describe("records").write_exclude("flagged.tsv", kinds=["silent", "text_mismatch"])
+        """
+        reasons = dict.fromkeys(self.already_excluded, "excluded before") | flagged_uids(self["findings"], kinds)
+        write_uids(path, reasons)
+        return len(reasons)
+
+    def __repr__(self) -> str:
+        return summary(self).text()
+
+    def _repr_html_(self) -> str:
+        return summary(self).html()
 
 
 def describe(
@@ -30,6 +62,7 @@ def describe(
     *,
     dataset: type[DataSet] | None = None,
     transforms: Iterable[Transform] | None = None,
+    where: Where | None = None,
 ) -> Description:
     """What is in the records, and what is wrong with them. docs/describe.md lists the keys.
 
@@ -37,11 +70,12 @@ def describe(
         hp: The settings to filter, split and batch with. By default, the records' own.
         dataset: The class to plan batches with. By default, the one that the settings and fields suggest.
         transforms: Those to plan batches with, in place of the settings' own.
+        where: Chooses a subset, as it does for a dataset.
 
     Example:
         >>> describe("records", transforms=[Speed()])["splits"]["train"]["padding"]
     """
-    return Report(Survey(path, hp, dataset, transforms)).description()
+    return Report(Survey(path, hp, dataset, transforms, where)).description()
 
 
 class Report:
@@ -51,10 +85,20 @@ class Report:
         self.findings = findings_of(survey, self.levels)
 
     def description(self) -> Description:
+        selection = self.survey.training.selection
+        description = Description(self._facts())
+        listed = self.survey.store.uids(np.flatnonzero(selection.reasons.get(EXCLUDED, [])))
+        description.already_excluded = [*listed, *selection.unmatched]
+        return description
+
+    def _facts(self) -> dict[str, Any]:
         survey, store, training = self.survey, self.survey.store, self.survey.training
         manifests = [folder.manifest for folder in store.folders]
         unknown = sum((Counter(manifest.unknown_symbols) for manifest in manifests), Counter[str]())
         splits = {split: self._split(split) for split in SIDES}
+        chosen = survey.in_subset
+        subset = {"records": int(chosen.sum()), "hours": float(survey.seconds[chosen].sum()) / 3600}
+        lengths = {name: values[chosen & (values > 0)] for name, values in survey.lengths.items()}
         return {
             "path": store.url,
             "records": len(store),
@@ -63,9 +107,11 @@ class Report:
             "shards": len(store.shards),
             "rejected": sum(manifest.rejected for manifest in manifests),
             "fields": {name: str(field) for name, field in survey.fields.items()},
+            "subset": None if chosen.all() else subset,
+            "unmatched": training.selection.unmatched,
             "findings": {kind: [finding.facts for finding in found] for kind, found in self.findings.items()},
             "levels_checked": self.levels.checked,
-            "lengths": {name: _distribution(values[values > 0]) for name, values in survey.lengths.items()},
+            "lengths": {name: _distribution(values) for name, values in lengths.items() if len(values)},
             "speakers": self._shares(*survey.speakers),
             "classes": self._shares(*survey.classes),
             "unknown_symbols": dict(unknown.most_common()),
@@ -92,14 +138,20 @@ class Report:
 
     def _shares(self, names: list[str], ids: np.ndarray) -> dict[str, dict[str, Any]]:
         """Each name's records, hours and records per split, the most frequent name first."""
+        ids = np.where(self.survey.in_subset, ids, -1)
 
         def totals(weights: np.ndarray | None = None) -> np.ndarray:
             return np.bincount(ids + 1, weights, len(names) + 1)[1:]
 
         columns = {"records": totals().tolist(), "hours": (totals(self.survey.seconds) / 3600).tolist()}
         columns |= {split: totals(self.survey.splits == split).astype(int).tolist() for split in SIDES}
+        is_whole = self.survey.in_subset.all()
         order = sorted(range(len(names)), key=lambda i: -columns["records"][i])
-        return {names[i]: {key: values[i] for key, values in columns.items()} for i in order}
+        return {
+            names[i]: {key: values[i] for key, values in columns.items()}
+            for i in order
+            if columns["records"][i] or is_whole
+        }
 
 
 def _transform_names(data: DataSet | None) -> list[str]:

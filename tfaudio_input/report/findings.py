@@ -30,11 +30,12 @@ Findings = dict[str, list[Finding]]
 
 def findings_of(survey: Survey, levels: Levels) -> Findings:
     """By kind, the gravest kind first, and the worst case first within each."""
-    copies = _copies(survey)
-    clipped = _worst_first(levels.clipped_share >= CLIPPED_SHARE, levels.clipped_share)
-    silent = _worst_first(levels.peak < 10 ** (SILENT_DB / 20), -levels.peak)
+    copies, chosen = _copies(survey), survey.in_subset
+    clipped = _worst_first(chosen & (levels.clipped_share >= CLIPPED_SHARE), levels.clipped_share)
+    silent = _worst_first(chosen & (levels.peak < 10 ** (SILENT_DB / 20)), -levels.peak)
+    # Fitted to all records, or each round of excluding would flag others.
     expected, deviations = expected_seconds(survey.seconds, survey.symbols, survey.speakers[1])
-    misfits = _worst_first(deviations > MISFIT_DEVIATIONS, deviations)
+    misfits = _worst_first(chosen & (deviations > MISFIT_DEVIATIONS), deviations)
     return {
         "duplicates_across_splits": [group for group in copies if len(set(group.facts["splits"])) > 1],
         "duplicates": [group for group in copies if len(set(group.facts["splits"])) == 1],
@@ -84,11 +85,12 @@ def _slope(x: np.ndarray, y: np.ndarray) -> float:
 
 
 def _copies(survey: Survey) -> list[Finding]:
-    rows, groups = survey.store.copies
+    rows, groups = (values[survey.in_subset[survey.store.copies.rows]] for values in survey.store.copies)
     uids, sides = survey.store.uids(rows), survey.training.selection.sides[rows].tolist()
     return [
         Finding(rows[own].tolist(), {"uids": [uids[i] for i in own], "splits": [_SIDE_NAMES[sides[i]] for i in own]})
         for own in sorted((members.tolist() for members in _groups(groups)), key=lambda own: (-len(own), own[0]))
+        if len(own) > 1
     ]
 
 

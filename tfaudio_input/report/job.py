@@ -18,6 +18,8 @@ Job = type[DataSet]
 JOBS_OF_PRESET: dict[str, tuple[Job, ...]] = {
     "emotion_tts": (TFDataSet,),
     "tacotron2": (TFDataSet,),
+    "fastspeech": (TFDataSet,),
+    "asr": (TFDataSet,),
     "whisper": (TFDataSet,),
     "hifigan": (VocoderDataSet,),
     "emotion": (EmotionDataSet, SpeakerDataSet, WaveNetDataSet),

@@ -109,7 +109,7 @@ def _lengths(report: Report, description: Description) -> str:
     survey = report.survey
     spreads = list(description["lengths"].items())[:MAX_PLOTS]
     panels = [_panel(f"Records by {name}", plots.histogram(**spread["histogram"])) for name, spread in spreads]
-    if (both := (survey.symbols > 0) & (survey.seconds > 0)).any():
+    if (both := survey.in_subset & (survey.symbols > 0) & (survey.seconds > 0)).any():
         flagged = np.isin(np.flatnonzero(both), [finding.rows[0] for finding in report.findings["text_mismatch"]])
         plot = plots.scatter(survey.symbols[both], survey.seconds[both], flagged)
         panels.append(_panel("Seconds by length of text", plot))
@@ -127,7 +127,7 @@ def _bins(description: Description) -> str:
 
 def _sample_rows(survey: Survey) -> list[int]:
     """From the shortest record to the longest."""
-    rows = np.flatnonzero(survey.seconds)
+    rows = np.flatnonzero(survey.seconds * survey.in_subset)
     rows = rows[np.argsort(survey.seconds[rows], kind="stable")]
     return rows[np.linspace(0, len(rows) - 1, min(SAMPLES, len(rows))).round().astype(int)].tolist()
 

@@ -8,6 +8,7 @@ import numpy as np
 from tfaudio_input.datasets.base import DataSet
 from tfaudio_input.datasets.emotion_labels import emotion_labels
 from tfaudio_input.errors import SettingsError
+from tfaudio_input.records.columns import Where, seconds_of
 from tfaudio_input.records.reader import Reader
 from tfaudio_input.records.schema import INPUTS, SPECTROGRAMS, is_audio, time_axis
 from tfaudio_input.records.store import Locations, Store
@@ -33,13 +34,15 @@ class Survey:
         hp: HParams | None = None,
         dataset: type[DataSet] | None = None,
         transforms: Iterable[Transform] | None = None,
+        where: Where | None = None,
     ) -> None:
         self.store = store = Store(path)
         self.reader = Reader(store)
         self.made_with = own_settings(store, hp)
         self.hp = hp or self.made_with
         self.dataset = dataset or suggested_dataset(store, self.hp, self.hp)
-        self.training = open_training(self.dataset, self.hp, path, store, transforms)
+        self.training = open_training(self.dataset, self.hp, path, store, transforms, where)
+        self.in_subset = self.training.selection.in_subset
         self.fields = {name: field for name, field in store.schema.items() if "/" not in name}
         self.spectrograms = [name for name in SPECTROGRAMS if name in self.fields]
         self.audio = [name for name in self.fields if is_audio(name)]
@@ -63,9 +66,7 @@ class Survey:
 
     @cached_property
     def seconds(self) -> np.ndarray:
-        samples = self.store.column("num_samples")
-        stored_frames = self._longest(self.spectrograms)
-        return np.where(samples > 0, samples, stored_frames * self.made_with.hop_length) / self.made_with.sample_rate
+        return np.nan_to_num(seconds_of(self.store, self.made_with))
 
     @cached_property
     def lengths(self) -> dict[str, np.ndarray]:

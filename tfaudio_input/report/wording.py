@@ -4,8 +4,9 @@ import itertools
 from collections.abc import Iterable, Mapping
 from typing import Any, NamedTuple
 
-from tfaudio_input.display import counted, duration
-from tfaudio_input.report.description import Description
+from tfaudio_input.display import Summary, counted, duration, first_names
+
+Facts = Mapping[str, Any]  # A description.
 
 FINDING_TITLES = {
     "duplicates_across_splits": "Duplicates across splits",
@@ -41,10 +42,34 @@ def number(value: float) -> str:
     return f"{value:,.0f}" if abs(value) >= 100 else f"{value:.3g}"
 
 
-def notes(description: Description) -> list[str]:
+def amount(totals: Facts) -> str:
+    """Of anything that has `records` and `hours`."""
+    return counted(totals["records"], "record") + (f", {duration(totals['hours'])}" if totals["hours"] else "")
+
+
+def summary(description: Facts) -> Summary:
+    found = {FINDING_TITLES[kind].lower(): len(each) for kind, each in description["findings"].items()}
+    lines = {
+        "subset": amount(description["subset"]) if description["subset"] else "",
+        **{name: amount(split) for name, split in description["splits"].items() if split["records"]},
+        "dropped": "; ".join(f"{count:,} {reason}" for reason, count in description["dropped"].items() if count),
+        "unknown uids": first_names(description["unmatched"]),
+        "findings": "; ".join(f"{title}: {count:,}" for title, count in found.items() if count) or "none",
+        "speakers": first_names(list(description["speakers"])),
+        "classes": first_names(list(description["classes"])),
+        "problem": description["problem"] or "",
+        "keys": ", ".join(description),
+    }
+    return Summary(f"Description of {description['path']}: {amount(description)}", lines)
+
+
+def notes(description: Facts) -> list[str]:
     """What qualifies the findings and the figures."""
     settings, checked, records = description["settings"], description["levels_checked"], description["records"]
+    subset, unmatched = description["subset"], description["unmatched"]
     said = [
+        (subset, subset and f"Findings, lengths and labels are those of the subset: {amount(subset)}."),
+        (unmatched, f"No record has {len(unmatched):,} of the uids in exclude: {first_names(unmatched)}."),
         (description["rejected"], f"Rejected at conversion: {description['rejected']:,}. rejected.tsv says why."),
         (0 < checked < records, f"Levels were checked in {checked:,} of {records:,} records."),
         (
@@ -56,7 +81,7 @@ def notes(description: Description) -> list[str]:
     return [note for holds, note in said if holds]
 
 
-def training_notes(description: Description) -> list[str]:
+def training_notes(description: Facts) -> list[str]:
     """What happens to the records on their way into a batch."""
     said = {"Computed from the waveforms": description["computed"], "Transforms": description["transforms"]}
     return [f"{title}: {', '.join(names)}" for title, names in said.items() if names]
@@ -86,7 +111,7 @@ def findings_table(kind: str, found: list[dict[str, Any]], most: int) -> Table:
     return _first(["uid", "split", "finding", *(["text"] if kind == "text_mismatch" else [])], rows, len(found), most)
 
 
-def lengths_table(description: Description) -> Table:
+def lengths_table(description: Facts) -> Table:
     rows = [[name, *(number(spread[key]) for key in _STATISTICS)] for name, spread in description["lengths"].items()]
     return Table(["", "min", "5%", "median", "mean", "95%", "max"], rows, range(1, 7))
 
@@ -100,19 +125,19 @@ def shares_table(shares: Mapping[str, Any], most: int) -> Table:
     return _first(["", "records", "audio", *splits], rows, len(shares), most)._replace(numbers=range(1, 6))
 
 
-def symbols_table(description: Description, most: int) -> Table:
+def symbols_table(description: Facts, most: int) -> Table:
     unknown = description["unknown_symbols"]
     rows = ([key, " ".join(f"U+{ord(char):04X}" for char in key), f"{count:,}"] for key, count in unknown.items())
     return _first(["symbol", "code", "dropped"], rows, len(unknown), most)._replace(numbers=range(2, 3))
 
 
-def filters_table(description: Description) -> Table:
+def filters_table(description: Facts) -> Table:
     total = description["records"]
     rows = [[reason, f"{count:,}", f"{count / total:.1%}"] for reason, count in description["dropped"].items()]
     return Table(["filter", "drops", "share"], rows, range(1, 3))
 
 
-def splits_table(description: Description) -> Table:
+def splits_table(description: Facts) -> Table:
     rows = []
     for name, split in description["splits"].items():
         if split["records"] or name == "train":
@@ -130,7 +155,7 @@ def bins_basis(statistics: Mapping[str, Any]) -> str:
     )
 
 
-def bins_table(description: Description) -> Table:
+def bins_table(description: Facts) -> Table:
     def span(values: list[Any]) -> str:
         return "NaN or infinite" if None in values else f"{number(min(values))} to {number(max(values))}"
 
