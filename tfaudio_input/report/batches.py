@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from tfaudio_input.datasets.asr import ASRDataSet
 from tfaudio_input.datasets.base import DataSet
 from tfaudio_input.datasets.emotion import EmotionDataSet
 from tfaudio_input.datasets.tts import MEL_INPUTS, TFDataSet
@@ -58,8 +59,9 @@ def _padded_axes(data: DataSet, features: str) -> dict[str, tuple[str, Axis]]:
     if isinstance(data, TFDataSet):
         text = {"symbols": ("input_lengths", (INPUTS, 0))} if INPUTS in schema else {}
         return {"frames": ("spec_lengths", ("token_targets", 0)), **text}
-    if isinstance(data, EmotionDataSet):
+    tokens = {"tokens": ("token_lengths", ("tokens", 0))} if isinstance(data, ASRDataSet) else {}
+    if isinstance(data, EmotionDataSet | ASRDataSet):
         field = data.fields.spec(features)
         if (axis := time_axis(len(field.shape))) in field.varying_axes:
-            return {"features": ("lengths", (features, axis))}
-    return {}
+            return {"features": ("lengths", (features, axis)), **tokens}
+    return tokens

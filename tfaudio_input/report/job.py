@@ -1,5 +1,6 @@
 """Finds the settings that records were made with, and the dataset class that they were made for."""
 
+from tfaudio_input.datasets.asr import ASRDataSet
 from tfaudio_input.datasets.base import DataSet
 from tfaudio_input.datasets.emotion import EmotionDataSet
 from tfaudio_input.datasets.separation import SeparationDataSet
@@ -19,8 +20,8 @@ JOBS_OF_PRESET: dict[str, tuple[Job, ...]] = {
     "emotion_tts": (TFDataSet,),
     "tacotron2": (TFDataSet,),
     "fastspeech": (TFDataSet,),
-    "asr": (TFDataSet,),
-    "whisper": (TFDataSet,),
+    "asr": (ASRDataSet,),
+    "whisper": (ASRDataSet, TFDataSet),
     "hifigan": (VocoderDataSet,),
     "emotion": (EmotionDataSet, SpeakerDataSet, WaveNetDataSet),
     "ge2e": (EmotionDataSet, SpeakerDataSet),
@@ -88,12 +89,15 @@ def _possible(store: Store, hp: HParams) -> list[Job]:
     has_labels = store.categories["emotion"] or SOFT_EMOTION in fields or hp.label_pattern or hp.label_chars
     # The default preset may not have been chosen, so waveforms without text are no sign of synthesis.
     suits_synthesis = INPUTS in fields or hp.preset != DEFAULT_PRESET
+    # Whisper's padded features can't be made from a spectrogram that was stored without its end.
+    can_be_padded = hp.preset != "whisper" or has_waveforms or f"{MEL}/end" in fields
     allowed: dict[Job, object] = {
         TFDataSet: fields & {MEL, LINEAR} or (has_waveforms and suits_synthesis),
         EmotionDataSet: has_features and has_labels,
         SpeakerDataSet: has_features and store.categories["speaker"],
         WaveNetDataSet: has_waveforms,
         VocoderDataSet: has_waveforms,
+        ASRDataSet: has_features and "text" in fields and can_be_padded,
     }
     return [job for job, holds in allowed.items() if holds]
 
