@@ -43,6 +43,7 @@ def pipeline(records, hp, classic):
         example |= {name: example[name][:frames] for name in widths}
         return example | {
             "spec_lengths": frames,
+            "spec_mask": tf.ones([frames]),
             "token_targets": tf.cast(tf.range(frames) >= frames - step, "float32"),
         }
 

@@ -15,12 +15,15 @@ EPOCHS = flags.DEFINE_integer("epochs", 10, "Epochs to train for.", lower_bound=
 define_flags()  # --hparams, and one flag per setting: --batch_size, --num_mels and so on.
 
 
-def prepare(job: str) -> tuple[HParams, str]:
-    """The settings (hparams/<job>.toml with the flags on top), and the records folder, converted if need be."""
+def prepare(job: str, **options: Any) -> tuple[HParams, str]:
+    """The settings (hparams/<job>.toml with the flags on top), and the records folder, converted if need be.
+
+    `options` go to `convert`.
+    """
     hp = HParams.from_flags(Path(__file__).resolve().parent.parent / "hparams" / f"{job}.toml")
     if CORPUS.value:
         # Finished records are checked, and left as they are.
-        print(convert(CORPUS.value, RECORDS.value, hp.without_subset()))
+        print(convert(CORPUS.value, RECORDS.value, hp.without_subset(), **options))
     keras.utils.set_random_seed(hp.seed)
     return hp, RECORDS.value
 

@@ -8,9 +8,11 @@ from importlib.util import find_spec
 from pathlib import Path
 
 import pytest
+import soundfile
 from absl import flags
 
 from tests.helpers import DEMO_CORPUS
+from tests.textgrids import random_phones, write_textgrid
 from tfaudio_input import convert
 
 ROOT = Path(__file__).parent.parent
@@ -19,10 +21,16 @@ PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 
 @pytest.fixture(scope="module")
 def workplace(tmp_path_factory):
-    """What every page may assume: a corpus, and the records made from it."""
+    """What every page may assume: a corpus, the records made from it, and made-up alignments and emotions."""
     folder = tmp_path_factory.mktemp("manual")
     shutil.copytree(str(DEMO_CORPUS), folder / "LJSpeech-1.1")
     convert(folder / "LJSpeech-1.1", folder / "records")
+    (folder / "EmoDB").mkdir()
+    for number, file in enumerate(sorted((folder / "LJSpeech-1.1" / "wavs").iterdir())):
+        samples, rate = soundfile.read(file)
+        write_textgrid(folder / "TextGrids" / f"{file.stem}.TextGrid", random_phones(len(samples) / rate, number))
+        name = f"{3 + number // 8:02d}a0{1 + number % 2}{'WFTN'[number // 2 % 4]}a.wav"
+        soundfile.write(folder / "EmoDB" / name, samples[::-1], rate)
     return folder
 
 

@@ -48,7 +48,7 @@ def assert_beats_baselines(output, by):
 @pytest.mark.parametrize("file", sorted((ROOT / "hparams").iterdir()), ids=lambda file: file.name)
 def test_each_settings_file_loads_and_has_its_example(file):
     assert HParams.load(file) != HParams()
-    assert f'prepare("{file.stem}")' in (ROOT / "examples" / f"{file.stem}.py").read_text()
+    assert f'prepare("{file.stem}"' in (ROOT / "examples" / f"{file.stem}.py").read_text()
 
 
 def test_tacotron(corpora, tmp_path):

@@ -120,7 +120,9 @@ class Settings:
         "basic lower-cases any language; none only normalises Unicode and spaces.",
     )
     unicode_form: Literal["NFC", "NFD", "NFKC", "NFKD"] = _text("NFC", "Unicode normal form of the text.")
-    symbols: str = _text("emotion_tts", "emotion_tts, tacotron2, corpus (learn them), or a file with one per line.")
+    symbols: str = _text(
+        "emotion_tts", "emotion_tts, tacotron2, latin, corpus (learn them), or a file with one per line."
+    )
     phoneme_language: str | None = _text(None, "Turn text into phonemes with this espeak-ng language, such as en-us.")
 
     exclude: str | None = _subset(None, "A file of uids to leave out: one per line, or a table with a uid column.")
