@@ -7,7 +7,6 @@ import numpy as np
 
 from tfaudio_input.batch.assembly import Assembler, Batch
 from tfaudio_input.batch.fields import Fields
-from tfaudio_input.datasets.views import Keys
 from tfaudio_input.datasets.whole import WholeFields
 from tfaudio_input.delivery.stream import Output
 from tfaudio_input.errors import SettingsError
@@ -95,11 +94,11 @@ class OwnFields:
         """For each of `keys` whose mask is not among them, the [records] mask of those without a value."""
         return {name: lacks for name, lacks in self._gaps.items() if name in keys and mask_of(name) not in keys}
 
-    def check_targets(self, x: Keys, y: Keys, sample_weight: Keys | None, rows: np.ndarray) -> None:
-        """Refuses a target whose fillers a loss would take for values. It takes the arguments of `keras`."""
-        for name, lacks in self.lacking([*keys_in(x), *keys_in(y), *keys_in(sample_weight)]).items():
-            is_weighted = name == "labels" and "class_weights" in keys_in(sample_weight)  # They are 0 for no class.
-            if name in keys_in(y) and not is_weighted and (count := np.count_nonzero(lacks[rows])):
+    def check_targets(self, targets: Collection[str], keys: Collection[str], rows: np.ndarray) -> None:
+        """Refuses a target whose fillers a loss would take for values. `keys` are all that model and loss get."""
+        for name, lacks in self.lacking(keys).items():
+            is_weighted = name == "labels" and "class_weights" in keys  # They are 0 for no class.
+            if name in targets and not is_weighted and (count := np.count_nonzero(lacks[rows])):
                 raise SettingsError(
                     f"{count:,} of these records lack {name}, and the loss would take their zeros for values. "
                     f"Give sample_weight={mask_of(name)!r}, or for several targets {{{name!r}: {mask_of(name)!r}}}."
@@ -144,13 +143,6 @@ class OwnFields:
                     f"fields= would serve {key!r}, which is a key of these batches already. "
                     "Leave it out, or store the field under another name."
                 )
-
-
-def keys_in(choice: Keys | None) -> list[str]:
-    """The batch keys that `x`, `y` or `sample_weight` names."""
-    if isinstance(choice, Mapping):
-        return list(choice.values())
-    return [choice] if isinstance(choice, str) else list(choice or ())
 
 
 def _listed(asked: Iterable[str] | None) -> list[str]:

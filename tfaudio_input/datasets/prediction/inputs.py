@@ -8,9 +8,8 @@ import numpy as np
 from tfaudio_input.batch.assembly import Batch
 from tfaudio_input.datasets import streams
 from tfaudio_input.datasets.job import Job
-from tfaudio_input.datasets.own_fields import keys_in
 from tfaudio_input.datasets.prediction.model import Model
-from tfaudio_input.datasets.views import DictView, Keys, TupleView
+from tfaudio_input.datasets.views import DictView, Keys, TupleView, keys_in
 from tfaudio_input.delivery.policy import policy_for
 from tfaudio_input.delivery.stream import Fetch, Fetcher, Stream, generate
 from tfaudio_input.errors import SettingsError
