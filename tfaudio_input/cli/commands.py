@@ -15,8 +15,8 @@ from tfaudio_input.settings import HParams
 
 SCHEDULER_TIMEOUT_SECONDS = 10
 _CONVERT_OPTIONS = (
-    *("format", "encoding", "columns", "pattern", "speaker"),
-    *("dry_run", "workers", "max_rejected", "overwrite"),
+    *("format", "encoding", "columns", "pattern", "speaker", "alignments"),
+    *("dry_run", "workers", "max_rejected", "overwrite", "append", "replace"),
 )
 _COLUMNS_HELP = (
     "Name each column of a list or table, as in audio,speaker,_,text, where _ leaves one out. "
@@ -45,17 +45,24 @@ def _convert_flags(values: flags.FlagValues) -> None:
     flags.DEFINE_bool("dry_run", False, "Only say what was understood: decode no audio, and write nothing.", values)
     flags.DEFINE_integer("workers", None, "How many cores to use. By default, all.", flag_values=values)
     flags.DEFINE_string("scheduler", None, "Convert on the Dask cluster at this address.", values)
-    flags.DEFINE_float("max_rejected", 0.05, "Fail if a greater share of inputs is bad (0.05).", flag_values=values)
+    flags.DEFINE_bool("append", False, "Add the utterances that the records in --out lack.", values)
+    flags.DEFINE_bool("replace", False, "With --append, replace the records whose text or audio has changed.", values)
     _writing_flags(values, "Replace finished records. They stay whole until the new ones are.")
 
 
 def _writing_flags(values: flags.FlagValues, overwrite_help: str) -> None:
+    flags.DEFINE_string("alignments", None, "A folder of TextGrids: store their phones and durations.", values)
+    flags.DEFINE_float("max_rejected", 0.05, "Fail if a greater share of inputs is bad (0.05).", flag_values=values)
     flags.DEFINE_string("encoding", None, "The encoding of text files, where it can't be recognised.", values)
     flags.DEFINE_bool("overwrite", False, overwrite_help, values)
 
 
 def _convert(values: flags.FlagValues) -> None:
-    hp = HParams.from_flags(flag_values=values)
+    from tfaudio_input.conversion.transaction import manifest_at
+    from tfaudio_input.records.storage import open_storage
+
+    adds_to_records = values.append and values.out and manifest_at(values.out)
+    hp = HParams.from_flags(open_storage(values.out).url if adds_to_records else None, flag_values=values)
     if not (values.out or values.dry_run):
         raise SettingsError("--out is missing. Name the records folder, or pass --dry_run.")
     if hp.transforms:  # The records keep them, so a mistake would show only in training.
@@ -93,7 +100,8 @@ def _add_fields_flags(values: flags.FlagValues) -> None:
 
 
 def _add_fields(values: flags.FlagValues, folder: str) -> None:
-    print(api.add_fields(folder, values.table, encoding=values.encoding, overwrite=values.overwrite))
+    options = {name: getattr(values, name) for name in ("alignments", "max_rejected", "encoding", "overwrite")}
+    print(api.add_fields(folder, values.table, **options))
 
 
 def _describe_flags(values: flags.FlagValues) -> None:
@@ -129,7 +137,7 @@ def _demo(_: flags.FlagValues) -> None:
 COMMANDS = {
     "convert": Command(
         "Turn a corpus into TFRecords.",
-        "--corpus=PATH --out=DIR [--dry_run] [--hparams=NAME|FILE] [--<setting>=VALUE ...]",
+        "--corpus=PATH --out=DIR [--dry_run] [--append [--replace]] [--hparams=NAME|FILE] [--<setting>=VALUE ...]",
         _convert,
         _convert_flags,
         required=("corpus",),
@@ -137,7 +145,10 @@ COMMANDS = {
         takes_settings=True,
     ),
     "add-fields": Command(
-        "Join labels or embeddings to records by uid.", "DIR --table=FILE", _add_fields, _add_fields_flags, ("table",)
+        "Join labels, embeddings or alignments to records by uid.",
+        "DIR --table=FILE | --alignments=DIR",
+        _add_fields,
+        _add_fields_flags,
     ),
     "describe": Command(
         "Show what is in the records, and what is wrong with them.",

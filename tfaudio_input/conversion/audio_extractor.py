@@ -34,9 +34,11 @@ class AudioFeatures:
 
     Attributes:
         fields: float32 arrays that the caller owns. As `hp.store` asks: "mel_targets" [frames, mel_width],
-            "linear_targets" [frames, num_spec] and "waveform" [samples] or [samples, 2]. A song has only a
-            "stem_<name>" [samples, channels] for each stem.
+            "linear_targets" [frames, num_spec], "pitch" and "energy" [frames], and "waveform" [samples] or
+            [samples, 2]. A song has only a "stem_<name>" [samples, channels] for each stem.
         num_samples: The length at `hp.sample_rate`, after trimming.
+        trim_start: The samples that trimming cut from the start.
+        recording_seconds: The length of the whole file.
         audio_hash: A non-zero 64-bit hash of the source samples, whatever their file format and the settings.
         start_ms: Where the stretch that was read begins in its file, before trimming.
         end_ms: Where it ends. For a song, in its longest stem.
@@ -46,6 +48,8 @@ class AudioFeatures:
 
     fields: dict[str, LongArray]
     num_samples: int
+    trim_start: int
+    recording_seconds: float
     audio_hash: int
     start_ms: int
     end_ms: int
@@ -78,15 +82,18 @@ class AudioExtractor:
         meter = SourceMeter()
         if utterance.audio:
             with blaming(utterance.audio):
-                fields, num_samples = self._speech(utterance.audio, utterance, meter)
+                fields, num_samples, trim_start = self._speech(utterance.audio, utterance, meter)
         elif utterance.stems:
             fields, num_samples = self._song(utterance.stems, utterance, meter)
+            trim_start = 0
         else:
             raise BadInputError(f"The utterance {utterance.uid!r} has no audio. Give it an audio file or stems.")
         start_ms, end_ms = self._stretch_ms(utterance)
         return AudioFeatures(
             fields=fields,
             num_samples=num_samples,
+            trim_start=trim_start,
+            recording_seconds=max(r.num_samples / r.rate for r in map(self._recording, utterance.audio_files)),
             audio_hash=meter.audio_hash,
             start_ms=start_ms,
             end_ms=end_ms,
@@ -94,18 +101,20 @@ class AudioExtractor:
             clipped_share=meter.clipped_share,
         )
 
-    def _speech(self, path: AudioSource, utterance: Utterance, meter: SourceMeter) -> tuple[dict[str, LongArray], int]:
+    def _speech(
+        self, path: AudioSource, utterance: Utterance, meter: SourceMeter
+    ) -> tuple[dict[str, LongArray], int, int]:
         waveform = self._read(path, utterance, meter)
         if meter.is_silent:
             content = "it holds nothing but dither" if meter.peak else "every sample is zero"
             raise UnusableAudioError(f"it is silent: {content}. Leave it out.")
-        waveform = level.trimmed(waveform, self._hp)
+        waveform, trim_start = level.trim(waveform, self._hp)
         peak = level.peak_of(waveform)
         if peak <= max(self._recording(path).step / 2, MIN_AMPLITUDE):
             raise UnusableAudioError(
                 "it is silent once mixed down, resampled and trimmed. If its channels cancel, choose one of them."
             )
-        return scaled_fields(waveform, peak, self._hp, self._maker), len(waveform)
+        return scaled_fields(waveform, peak, self._hp, self._maker), len(waveform), trim_start
 
     def _song(
         self, paths: Mapping[str, AudioSource], utterance: Utterance, meter: SourceMeter

@@ -1,41 +1,35 @@
 """`convert`: a corpus to a records folder."""
 
-import contextlib
-import dataclasses
 import os
 from collections.abc import Iterable, Mapping, Sequence
 from concurrent.futures import Executor
 from functools import partial
 from typing import Any
 
-from tqdm import tqdm
-
+from tfaudio_input.conversion.append import Append, check_modes
+from tfaudio_input.conversion.append_corpus import AppendSurvey, append_corpus, dry_run_of_append, is_converted
 from tfaudio_input.conversion.executors import as_executor
 from tfaudio_input.conversion.own_corpus import OwnCorpus
-from tfaudio_input.conversion.summary import (
-    DEFAULT_MAX_REJECTED,
-    Summary,
-    check_max_rejected,
-    conclude,
-    dry_run_summary,
-)
+from tfaudio_input.conversion.rejected_list import DEFAULT_MAX_REJECTED, check_max_rejected
+from tfaudio_input.conversion.shard_runs import Workers, convert_shards
+from tfaudio_input.conversion.stamps import Stamps
+from tfaudio_input.conversion.summary import Summary, conclude, dry_run_summary
 from tfaudio_input.conversion.survey import Survey
 from tfaudio_input.conversion.tasks import Recipe, cut_into_shards
-from tfaudio_input.conversion.transaction import Transaction, transaction
-from tfaudio_input.conversion.workers import local_executor, results, worker_count
+from tfaudio_input.conversion.transaction import Transaction, manifest_at, transaction
+from tfaudio_input.conversion.workers import worker_count
 from tfaudio_input.corpus import Corpus, Utterance, read_corpus
 from tfaudio_input.corpus.reading import column_names
 from tfaudio_input.errors import RecordsError, SettingsError
 from tfaudio_input.records.manifest import Manifest
 from tfaudio_input.records.storage import LocalStorage, Location, open_storage
+from tfaudio_input.records.subset import warn_of_unused_subset
 from tfaudio_input.records.token_ids import probe_tokenizer
 from tfaudio_input.settings import HParams
 from tfaudio_input.settings.manifest_file import fingerprint
 from tfaudio_input.settings.stored import STORED_GROUPS
 from tfaudio_input.text import Tokenizer
 
-# A smaller corpus is done before worker processes would have started.
-MIN_BYTES_FOR_PROCESSES, MIN_UTTERANCES_FOR_PROCESSES = 1 << 25, 1000
 _OVERWRITE = "Pass --overwrite (overwrite=True) to replace them, or choose another folder."
 
 
@@ -49,11 +43,14 @@ def convert(
     columns: str | Sequence[str] | None = None,
     pattern: str | None = None,
     speaker: str | None = None,
+    alignments: Location | None = None,
     dry_run: bool = False,
     workers: int | None = None,
     executor: Executor | None = None,
     max_rejected: float = DEFAULT_MAX_REJECTED,
     overwrite: bool = False,
+    append: bool = False,
+    replace: bool = False,
     tokenizer: Tokenizer | None = None,
 ) -> Summary:
     """Converts a corpus into a records folder. Run again after a fault, it keeps the shards that were finished.
@@ -62,18 +59,22 @@ def convert(
         corpus: A corpus's folder, table or archive, a Hugging Face dataset, or your own `Utterance`s (or dicts of
             their attributes).
         out: The records folder: a path or an fsspec URL. A dry run needs none.
-        hp: The settings. By default, the `emotion_tts` preset.
+        hp: The settings. By default, those of the records that are read or added to, or else the `emotion_tts` preset.
         format: The corpus's layout, where it can't be recognised.
         encoding: The encoding of its text files, where it can't be recognised.
         columns: A name for each column of a list or table, as in "audio,speaker,_,text", where `_` leaves one out.
             Or pairs for only some, as in "text=normalized,speaker=reader".
         pattern: Takes labels from the audio's paths, as in "{split}/*/{speaker}/*.wav".
         speaker: The speaker of a corpus that has none.
+        alignments: A folder of the Montreal Forced Aligner's TextGrids, named by uid. `inputs` then holds phones, and
+            `durations` their frames.
         dry_run: Only say what was understood. No audio is decoded, and nothing is written.
         workers: How many cores to use. By default, all.
         executor: Runs the shard tasks instead of this machine's cores. Its workers must see `corpus` and `out`.
         max_rejected: The share of bad rows and files above which the conversion fails.
         overwrite: Replace finished records. They stay whole until the new ones are.
+        append: Add the utterances that finished records lack. One whose text or audio has changed is refused.
+        replace: With `append`, replace those records instead.
         tokenizer: Your own function from text to tokens or ids.
 
     Returns:
@@ -83,55 +84,85 @@ def convert(
         print(convert("recordings", pattern="{speaker}/*.wav", dry_run=True))
         convert("recordings", "records", HParams.load("ge2e"), pattern="{speaker}/*.wav")
     """
-    hp = hp or HParams()
     check_max_rejected(max_rejected)
-    cores = worker_count(workers)
-    executor = None if executor is None else as_executor(executor)
-    if out is None and not dry_run:
-        raise SettingsError("Give `out`, the records folder, or pass dry_run=True.")
-    scratch = _scratch_for_workers(out) if executor and out is not None and not dry_run else None
-    with _opened(
-        corpus, scratch, format=format, encoding=encoding, columns=columns, pattern=pattern, speaker=speaker
-    ) as items:
+    check_modes(append=append, replace=replace, overwrite=overwrite)
+    if out is None and (append or not dry_run):
+        raise SettingsError("Give `out`, the records folder" + ("." if append else ", or pass dry_run=True."))
+    executor = None if executor is None or dry_run else as_executor(executor)
+    pool = Workers(worker_count(workers), executor, out is None or open_storage(out).is_shared)
+    options = {"format": format, "encoding": encoding, "columns": columns, "pattern": pattern, "speaker": speaker}
+    there = manifest_at(out) if append and out is not None else None
+    hp = hp or (there.hp if there else HParams())
+    warn_of_unused_subset(hp)
+    scratch = _scratch_for_workers(out) if executor and out is not None else None
+    with _opened(corpus, scratch, **options) as items:
+        if out is not None and dry_run and there and there.finished:
+            appended = AppendSurvey(items, Append(out, hp), pool, alignments)
+            appended.check_changes(replace)
+            return dry_run_of_append(appended, tokenizer, max_rejected)
         if out is None or dry_run:
-            survey = Survey(items, hp)
+            survey = Survey(items, hp, alignments)
             survey.check_text(tokenizer)
             survey.text_encoder(tokenizer)
             return dry_run_summary(survey, max_rejected)
         with transaction(out) as change:
-            kept = None if overwrite else change.finished
-            if kept:
-                _check_same_settings(change.storage.url, kept, hp)
-            survey = Survey(items, hp)
-            if not kept:
-                survey.check_text(tokenizer)
-            recipe = Recipe(hp, survey.labeller, survey.text_encoder(tokenizer))
-            return _write(change, kept, survey, recipe, cores, executor, max_rejected).explain(survey)
+            if not change.finished or overwrite:
+                return _write(change, Survey(items, hp, alignments), hp, tokenizer, pool, max_rejected)
+            if append:
+                appended = AppendSurvey(items, Append(out, hp), pool, alignments)
+                appended.check_changes(replace)
+                return append_corpus(change, appended, tokenizer, max_rejected)
+            _check_same_settings(change.storage.url, change.finished, hp)
+            return _confirm(change, change.finished, items, hp, alignments, tokenizer, pool)
 
 
 def _write(
-    change: Transaction,
-    kept: Manifest | None,
-    survey: Survey,
-    recipe: Recipe,
-    cores: int,
-    executor: Executor | None,
-    max_rejected: float,
+    change: Transaction, survey: Survey, hp: HParams, tokenizer: Tokenizer | None, workers: Workers, limit: float
 ) -> Summary:
-    """Writes the records, or only checks that the `kept` ones were made from this corpus."""
-    shards, audio_bytes = cut_into_shards(survey.utterances, recipe.hp.records_per_shard)
-    summary = Summary(change.storage.url)
-    cores = max(min(cores, len(shards)), 1)
-    is_large = audio_bytes >= MIN_BYTES_FOR_PROCESSES or len(survey.utterances) >= MIN_UTTERANCES_FOR_PROCESSES
-    local = local_executor(cores, processes=cores > 1 and is_large and change.storage.is_shared)
-    with contextlib.nullcontext(executor) if executor else local as pool:
-        if kept:
-            with results(pool, (partial(recipe.fingerprint, shard) for shard in shards)) as sources:
-                _check_same_corpus(change.storage.url, kept, fingerprint(list(sources)))
-            change.sweep()
-            return dataclasses.replace(summary, unchanged=True).measure()
-        source = _convert_shards(change, recipe, shards, pool, summary, survey)
-    return conclude(change, summary, survey.rejections, max_rejected, source)
+    survey.check_text(tokenizer)
+    recipe = Recipe(hp, survey.labeller, survey.text_encoder(tokenizer))
+    summary, stamps = Summary(change.storage.url), Stamps(change.storage, is_fresh=True)
+    change.begin(
+        **hp.for_manifest(),
+        corpus=survey.corpus_name,
+        text_encoder=recipe.encoder and recipe.encoder.to_dict(),
+        soft_labels_are_derived=recipe.labeller.soft_labels_are_derived,
+    )
+    sources = convert_shards(survey, recipe, workers, change.target, change.add, summary, stamps)
+    change.begin(tokenizer_probes=probe_tokenizer(recipe.encoder))
+    stamps.save()
+    return conclude(change, summary, survey.rejections, limit, source=fingerprint(sources)).explain(survey)
+
+
+def _confirm(
+    change: Transaction,
+    finished: Manifest,
+    items: Corpus | OwnCorpus,
+    hp: HParams,
+    alignments: Location | None,
+    tokenizer: Tokenizer | None,
+    workers: Workers,
+) -> Summary:
+    """Only checks that the finished records were made from this corpus."""
+    url = change.storage.url
+    summary = Summary(url, unchanged=True)
+    survey = None
+    if any(shard.append for shard in finished.shards):
+        is_same = is_converted(AppendSurvey(items, Append(url, hp), workers, alignments))
+    else:
+        survey = Survey(items, hp, alignments)
+        recipe = Recipe(hp, survey.labeller, survey.text_encoder(tokenizer))
+        shards, audio_bytes = cut_into_shards(survey.utterances, hp.records_per_shard)
+        tasks = [partial(recipe.fingerprint, shard) for shard in shards]
+        with workers.run(tasks, len(survey.utterances), audio_bytes) as sources:
+            is_same = finished.source == fingerprint(list(sources))
+    if not is_same:
+        raise RecordsError(
+            f"{url} holds records of another corpus, or its audio, text or labels changed. "
+            f"Pass --append (append=True) to add what they lack. {_OVERWRITE}"
+        )
+    change.sweep()
+    return summary.measure().explain(survey) if survey else summary.measure()
 
 
 def _opened(
@@ -151,42 +182,8 @@ def _scratch_for_workers(out: Location) -> str | None:
     return storage.url if isinstance(storage, LocalStorage) else None
 
 
-def _convert_shards(
-    change: Transaction,
-    recipe: Recipe,
-    shards: list[list[Utterance]],
-    pool: Executor,
-    summary: Summary,
-    survey: Survey,
-) -> str:
-    """Adds each shard to `change`, `summary` and the survey's rejections, and returns the corpus's fingerprint."""
-    change.begin(
-        **recipe.hp.for_manifest(),
-        corpus=survey.corpus_name,
-        text_encoder=recipe.encoder and recipe.encoder.to_dict(),
-        soft_labels_are_derived=recipe.labeller.soft_labels_are_derived,
-    )
-    tasks = (partial(recipe.convert, shard, change.target(number)) for number, shard in enumerate(shards))
-    sources = []
-    progress = tqdm(desc="Converting", total=sum(map(len, shards)), unit=" utterances", disable=None, leave=False)
-    with progress, results(pool, tasks) as done:
-        for shard, result in zip(shards, done, strict=True):
-            change.add(result)
-            summary.count(result)
-            survey.rejections += (shard[position].rejected(reason) for position, reason in result.tally.rejections)
-            sources.append(result.source)
-            progress.update(len(shard))
-    change.begin(tokenizer_probes=probe_tokenizer(recipe.encoder))
-    return fingerprint(sources)
-
-
 def _check_same_settings(url: str, finished: Manifest, hp: HParams) -> None:
     theirs = finished.hp.to_dict()
     for name, value in hp.to_dict(*STORED_GROUPS).items():
         if theirs[name] != value:
             raise RecordsError(f"{url} holds records made with {name}={theirs[name]}, not {value}. {_OVERWRITE}")
-
-
-def _check_same_corpus(url: str, finished: Manifest, source: str) -> None:
-    if finished.source != source:
-        raise RecordsError(f"{url} holds records of another corpus, or its audio, text or labels changed. {_OVERWRITE}")

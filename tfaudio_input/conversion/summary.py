@@ -2,22 +2,21 @@
 
 from collections import Counter
 from dataclasses import dataclass, field
+from typing import Any
 
 import numpy as np
 
+from tfaudio_input.conversion.rejected_list import check_rejections, list_and_check, with_place
 from tfaudio_input.conversion.shards import ShardResult
 from tfaudio_input.conversion.survey import Survey
 from tfaudio_input.conversion.transaction import Transaction
 from tfaudio_input.corpus import Rejection, Utterance
 from tfaudio_input.corpus.paths import some
-from tfaudio_input.errors import CorpusError, SettingsError
 from tfaudio_input.records.ownership import REJECTED_NAME
 from tfaudio_input.records.records import Records
 from tfaudio_input.records.schema import SOFT_EMOTION
 from tfaudio_input.records.store import Store
-from tfaudio_input.spreadsheet import table_text
 
-DEFAULT_MAX_REJECTED = 0.05
 MAX_NAMES_SHOWN = 12
 
 
@@ -45,6 +44,10 @@ class Summary:
     classes: Counter[str] = field(default_factory=Counter)
     example: str = ""  # One record.
     first_rejections: list[Rejection] = field(default_factory=list)  # Of a dry run, which writes no list.
+    added: int | None = None  # Of an append. `records` then counts the old ones too.
+    replaced: int = 0
+    known: int = 0  # Inputs that the records held already.
+    notes: list[str] = field(default_factory=list)
 
     def count(self, result: ShardResult) -> None:
         self.unknown_symbols.update(result.tally.unknown_symbols)
@@ -62,9 +65,9 @@ class Summary:
         self.duplicates = len(store.copies[0])
         return self
 
-    def explain(self, survey: Survey) -> "Summary":
+    def explain(self, survey: Survey, written: list[Utterance] | None = None) -> "Summary":
         """Fills in what was understood of the corpus."""
-        utterances = survey.utterances
+        utterances = survey.utterances if written is None else written
         if self.records < len(utterances):  # The others' audio was rejected.
             stored = set(Records(self.path).uids)
             utterances = [utterance for utterance in utterances if utterance.uid in stored]
@@ -76,13 +79,22 @@ class Summary:
         return self
 
     def __str__(self) -> str:
-        lines = [*self._notes(), *(self._understanding() if self.format else ())]
+        lines = [*self._notes(), *(self._understanding() if self.format and self._written else ())]
         return "\n".join([self._headline(), *(f"  {_printable(line)}" for line in lines)])
 
+    @property
+    def _written(self) -> int:
+        return self.records if self.added is None else self.added + self.replaced
+
     def _headline(self) -> str:
+        if self.dry_run and self.added is not None:
+            counts = f"add {self.added:,} records to {self.path}, and replace {self.replaced:,}"
+            return f"Dry run: would {counts}. Nothing was written."
         if self.dry_run:
             return f"Dry run: found {self.records:,} utterances. No audio was decoded, and nothing was written."
         opening = "Nothing to do: there are already" if self.unchanged else "Wrote"
+        if self.added is not None and not self.unchanged:
+            opening = f"Added {self.added:,}{f' and replaced {self.replaced:,}' * bool(self.replaced)}: there are now"
         length = f"{self.hours:.2f} hours" if self.hours >= 1 else f"{self.hours * 60:.1f} minutes"
         shards = f"{self.shards:,} shard{'s' * (self.shards > 1)}"
         return f"{opening} {self.records:,} records ({length}, {self.bytes / 1e6:,.1f} MB, {shards}) in {self.path}"
@@ -99,13 +111,14 @@ class Summary:
 
     def _counts(self, counts: Counter[str], empty: str, times: str = " × ") -> str:
         listed = some((f"{name[:40]}{times}{count:,}" for name, count in sorted(counts.items())), MAX_NAMES_SHOWN)
-        without = self.records - counts.total()
+        without = self._written - counts.total()
         return empty if not counts else f"{listed}; {without:,} without" if without else listed
 
     def _notes(self) -> list[str]:
-        examples = "; ".join(map(_with_place, self.first_rejections))
+        examples = "; ".join(map(with_place, self.first_rejections))
         unknown = ", ".join(f"{symbol!r} × {count}" for symbol, count in self.unknown_symbols.most_common(10))
         notes = [
+            (self.known, "of the inputs were there already."),
             (self.kept_shards, "shards were kept from an earlier run."),
             (
                 self.rejected,
@@ -116,7 +129,7 @@ class Summary:
             (self.clipped, "records passed ±1 and were clipped. --waveform_dtype=float32 avoids that."),
             (self.duplicates, "records are duplicates of each other's audio. `tfaudio describe` names them."),
         ]
-        return [f"{count:,} {text}" for count, text in notes if count]
+        return [f"{count:,} {text}" for count, text in notes if count] + self.notes
 
 
 def dry_run_summary(survey: Survey, max_rejected: float) -> Summary:
@@ -124,47 +137,18 @@ def dry_run_summary(survey: Survey, max_rejected: float) -> Summary:
     records, rejections = len(survey.utterances), survey.rejections
     summary = Summary("", records, rejected=len(rejections), dry_run=True, first_rejections=rejections[:3])
     understood = "".join(f"\n  {line}" for line in (f"Layout: {survey.format}", *survey.understood))
-    _check_rejections(records, rejections, max_rejected, "The first are:", understood)
+    check_rejections(records, rejections, max_rejected, "The first are:", understood)
     return summary.explain(survey)
 
 
-def check_max_rejected(max_rejected: float) -> None:
-    if not 0 <= max_rejected <= 1:
-        raise SettingsError(f"max_rejected={max_rejected} is no fraction. Give 0 to 1, such as 0.1 for 10%.")
-
-
 def conclude(
-    change: Transaction, summary: Summary, rejections: list[Rejection], max_rejected: float, source: str = ""
+    change: Transaction, summary: Summary, rejections: list[Rejection], max_rejected: float, **facts: Any
 ) -> Summary:
     """Commits the records, unless too many inputs were rejected."""
-    rejections = sorted(rejections, key=lambda rejection: (rejection.file, rejection.line or 0))
-    rows = [(r.file, r.line, r.uid, _reason(r)) for r in rejections]
-    table = table_text(["file", "line", "uid", "reason"], rows)
-    change.storage.write(REJECTED_NAME, table.encode(errors="backslashreplace"))
-    where = f"{change.storage.path(REJECTED_NAME)} lists them all."
-    _check_rejections(change.index.records, rejections, max_rejected, where)
+    list_and_check(change.storage, change.index.records, rejections, max_rejected)
     unknown = dict(sorted(summary.unknown_symbols.items()))
-    change.commit(unknown_symbols=unknown, rejected=len(rejections), source=source)
+    change.commit(unknown_symbols=unknown, rejected=len(rejections), **facts)
     return summary.measure()
-
-
-def _check_rejections(records: int, rejections: list[Rejection], limit: float, where: str, more: str = "") -> None:
-    total = records + len(rejections)
-    if not total:
-        raise CorpusError("There is nothing to write: the input holds no utterance.")
-    if not records or len(rejections) / total > limit:
-        first = "".join(f"\n  {_with_place(rejection)}" for rejection in rejections[:3])
-        verdict = f"That is over max_rejected={limit:g}: fix them, or raise it. " if records else ""
-        raise CorpusError(f"{len(rejections):,} of {total:,} inputs were rejected. {verdict}{where}{first}{more}")
-
-
-def _reason(rejection: Rejection) -> str:
-    return " ".join(rejection.reason.removeprefix(f"{rejection.file}: ").split())
-
-
-def _with_place(rejection: Rejection) -> str:
-    line = f", line {rejection.line}" if rejection.line else ""
-    return f"{rejection.file}{line}: {_reason(rejection)}"
 
 
 def _class_of(utterance: Utterance) -> str | None:

@@ -3,10 +3,12 @@
 from collections import Counter
 from collections.abc import Iterable
 
+from tfaudio_input.conversion.alignments import Aligned
 from tfaudio_input.conversion.labels import Labeller
 from tfaudio_input.conversion.own_corpus import OwnCorpus
 from tfaudio_input.corpus import Corpus, Rejection, Utterance
 from tfaudio_input.errors import BadInputError, SettingsError
+from tfaudio_input.records.storage import Location
 from tfaudio_input.settings import HParams
 from tfaudio_input.text import TextEncoder, Tokenizer, garbling
 from tfaudio_input.text.cleaning import ENGLISH_CLEANERS
@@ -22,11 +24,17 @@ class Survey:
         skipped: Reason to count, for what was left out on purpose.
     """
 
-    def __init__(self, items: Iterable[Utterance | Rejection], hp: HParams) -> None:
+    def __init__(self, items: Iterable[Utterance | Rejection], hp: HParams, alignments: Location | None = None) -> None:
         self._hp = hp
         self.rejections: list[Rejection] = []
         listed = self._unique(items)
-        self.labeller = Labeller(hp, listed, derive_soft_labels=True)
+        self._all_texts = [utterance.text for utterance in listed if utterance.text is not None]
+        listed = self._chosen(listed)
+        self._aligned = None if alignments is None else Aligned(listed, alignments, hp)
+        if self._aligned:
+            listed = self._aligned.utterances
+            self.rejections += self._aligned.rejections
+        self.labeller = self._labeller(listed)
         self.utterances: list[Utterance] = []
         for utterance in listed:
             try:
@@ -41,6 +49,7 @@ class Survey:
         self.format = corpus.format if corpus else "your own utterances"
         self.corpus_name = corpus.name if corpus else ""
         self.understood = list(items.understood) if isinstance(items, Corpus | OwnCorpus) else []
+        self.understood += self._aligned.understood if self._aligned else []
         self.skipped = Counter(corpus.skipped if corpus else ())
         self._sentence_language = corpus.sentence_language if corpus else None
         if self._texts and (missing := len(self.utterances) - len(self._texts)):
@@ -48,11 +57,15 @@ class Survey:
 
     def check_text(self, tokenizer: Tokenizer | None) -> None:
         """Stops at text that the settings would garble. A corpus's fixed sentences never stop it."""
-        if not self._sentence_language and (fault := garbling(self._hp, self._texts, tokenizer)):
+        if self._sentence_language or self._aligned or not self._texts:
+            return
+        if fault := garbling(self._hp, self._all_texts, tokenizer):
             raise SettingsError(fault)
 
     def text_encoder(self, tokenizer: Tokenizer | None) -> TextEncoder | None:
         """None if there is no text, or only fixed sentences that the settings don't suit."""
+        if self._aligned:
+            return self._aligned.encoder(tokenizer)
         if not self._texts:
             return None
         if not self._sentence_language:
@@ -62,6 +75,13 @@ class Survey:
         except (SettingsError, BadInputError) as error:
             self.understood.append(f"Text: the corpus's fixed sentences are stored without `inputs`. {error}")
             return None
+
+    def _chosen(self, listed: list[Utterance]) -> list[Utterance]:
+        """Those to write."""
+        return listed
+
+    def _labeller(self, listed: list[Utterance]) -> Labeller:
+        return Labeller(self._hp, listed, derive_soft_labels=True)
 
     def _sentence_encoder(self, language: str, tokenizer: Tokenizer | None) -> TextEncoder:
         hp = self._hp

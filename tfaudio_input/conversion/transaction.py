@@ -2,13 +2,14 @@
 
 import contextlib
 import uuid
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
 from typing import Any
 
 from tfaudio_input.conversion.shards import ShardResult, ShardTarget
 from tfaudio_input.errors import RecordsError
-from tfaudio_input.records.folder import OUR_INDEX, OUR_SHARD, is_shard_name
+from tfaudio_input.records.folder import OUR_FORMER, OUR_INDEX, OUR_SHARD, is_shard_name
+from tfaudio_input.records.former import Former, write_former
 from tfaudio_input.records.index import IndexWriter
 from tfaudio_input.records.lock import writer_lock
 from tfaudio_input.records.manifest import Manifest, read_manifest, write_manifest
@@ -21,12 +22,16 @@ from tfaudio_input.records.ownership import (
     work_files,
 )
 from tfaudio_input.records.schema import Field, merge_into
+from tfaudio_input.records.shard import ShardIndex
 from tfaudio_input.records.storage import WORK, Location, Storage, explained, open_storage
+from tfaudio_input.records.superseded import KEPT_CHANGES, SUFFIX, SUPERSEDED_FILE, manifest_copy_name
 from tfaudio_input.settings.manifest_file import MANIFEST_NAME
+
+_OUR_NAMES = (OUR_SHARD, OUR_INDEX, OUR_FORMER)
 
 
 class Transaction:
-    """`begin`, then `add` each shard's result in order, then `commit`.
+    """`begin`, then `add` each new shard's result or `keep` an old shard, in order, then `commit`.
 
     Tasks may outlive their run, as on a cluster. They write only while the run's permit, an empty file, exists.
     """
@@ -38,6 +43,7 @@ class Transaction:
         self.index = IndexWriter()
         self._permit = f"{WORK}/{uuid.uuid4().hex}{PERMIT_SUFFIX}"
         self._has_begun = False
+        self._added: list[str] = []
         manifest = _manifest_of(storage)
         self._has_manifest = manifest is not None
         self.finished = manifest if manifest and manifest.finished else None  # The records that are there now.
@@ -61,19 +67,34 @@ class Transaction:
     def target(self, number: int) -> ShardTarget:
         return self._target(self._draft.shard_name(number))
 
-    def add(self, result: ShardResult) -> None:
+    def add(self, result: ShardResult, append: int = 0) -> None:
         if result.index.shard.records:
             merge_into(self.schema, result.tally.schema)
             self.storage.sync(self._target(result.index.shard.name).path)  # Meanwhile the workers go on.
-            self.index.add(result.index)
+            self.index.add(replace(result.index, shard=replace(result.index.shard, append=append)))
+            self._added.append(result.index.shard.name)
 
-    def commit(self, **facts: Any) -> Manifest:
+    def keep(self, part: ShardIndex) -> None:
+        """Takes a shard of the finished records over, untouched."""
+        self.index.add(part)
+
+    def commit(self, *, departed: Former | None = None, spare_readers: bool = False, **facts: Any) -> Manifest:
+        """Switches to the new records.
+
+        Args:
+            departed: The records that the folder no longer holds, if they are other than before.
+            spare_readers: Keep the files that are replaced, for those who have them open.
+        """
         self._confirm_lock()
         self.storage.move(self._permit, INTERRUPTED)  # Swept last, it tells a later run that strays are ours.
+        if departed:
+            facts["former"] = write_former(self.storage, self._draft.former_name, departed)
         manifest = self.index.write(self.storage, replace(self._draft, **facts), self.schema)
         if self.finished:
-            for shard in manifest.shards:
-                self.storage.move(self._target(shard.name).path, shard.name)
+            if spare_readers:
+                manifest = self._with_superseded(self.finished, manifest)
+            for name in self._added:
+                self.storage.move(self._target(name).path, name)
         self.storage.sync()
         self._confirm_lock()
         write_manifest(self.storage, manifest)
@@ -85,7 +106,9 @@ class Transaction:
         """Removes what earlier and interrupted writers left beside the finished records."""
         if self.finished:
             self._confirm_lock()
-            self.storage.delete(self._strays())
+            self._remove(self._strays())
+            unwanted = self.storage.sizes().keys() - {name + SUFFIX for name in self._superseded()}
+            self.storage.delete(filter(SUPERSEDED_FILE.fullmatch, unwanted))
             self.storage.delete(name for name in work_files(self.storage) if name != self._permit)
 
     def stop_tasks(self) -> None:
@@ -98,19 +121,41 @@ class Transaction:
         """The files that are named like ours, but are no part of the finished records."""
         if not self.finished:
             return []
-        wanted = {self.finished.index_name, *(shard.name for shard in self.finished.shards)}
-        others = self.storage.sizes().keys() - wanted
-        return sorted(name for name in others if OUR_SHARD.fullmatch(name) or OUR_INDEX.fullmatch(name))
+        others = self.storage.sizes().keys() - self.finished.file_names
+        return sorted(name for name in others if any(ours.fullmatch(name) for ours in _OUR_NAMES))
+
+    def _with_superseded(self, old: Manifest, new: Manifest) -> Manifest:
+        write_manifest(self.storage, old, manifest_copy_name(old) + SUFFIX)
+        replaced = [manifest_copy_name(old), *sorted(old.file_names - new.file_names)]
+        return replace(new, superseded=[*old.superseded, replaced][-KEPT_CHANGES:])
+
+    def _superseded(self) -> set[str]:
+        return {name for names in self.finished.superseded for name in names} if self.finished else set()
+
+    def _remove(self, strays: Iterable[str]) -> None:
+        spared = self._superseded()
+        for name in strays:
+            if name in spared:
+                self.storage.move(name, name + SUFFIX)
+            else:
+                self.storage.delete([name])
 
     def _clear_away(self, strays: list[str]) -> None:
         for name in strays:
             if name.endswith(self._draft.shard_ending):  # From a commit that was cut short. This run may keep it.
                 self.storage.move(name, self._target(name).path)
             else:
-                self.storage.delete([name])
+                self._remove([name])
 
     def _target(self, name: str) -> ShardTarget:
         return ShardTarget(self.storage.url, name, staged=self.finished is not None, permit=self._permit)
+
+
+def manifest_at(location: Location) -> Manifest | None:
+    """That of finished or unfinished records, if there are any."""
+    storage = open_storage(location)
+    with explained(f"Can't open the records folder {storage.url}"):
+        return read_manifest(storage) if MANIFEST_NAME in storage.sizes() else None
 
 
 def _manifest_of(storage: Storage) -> Manifest | None:
@@ -118,7 +163,7 @@ def _manifest_of(storage: Storage) -> Manifest | None:
     if MANIFEST_NAME in storage.sizes():
         return read_manifest(storage)
     for name in sorted(name.rstrip("/") for name in storage.names()):
-        if name == MANIFEST_NAME:
+        if name == MANIFEST_NAME or OUR_FORMER.fullmatch(name):
             raise not_ours(storage, name)
         if is_shard_name(name) or OUR_INDEX.fullmatch(name):
             raise RecordsError(

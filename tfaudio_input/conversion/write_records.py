@@ -13,10 +13,11 @@ from tqdm import tqdm
 from tfaudio_input.conversion.copies import Copy
 from tfaudio_input.conversion.example_text import ExampleText
 from tfaudio_input.conversion.record import record_of
+from tfaudio_input.conversion.rejected_list import DEFAULT_MAX_REJECTED, check_max_rejected
 from tfaudio_input.conversion.shards import ShardWriter, write_shard
 from tfaudio_input.conversion.soft_labels import StoredLabel, classes_of, merged_classes
 from tfaudio_input.conversion.sources import Sources
-from tfaudio_input.conversion.summary import DEFAULT_MAX_REJECTED, Summary, check_max_rejected, conclude
+from tfaudio_input.conversion.summary import Summary, conclude
 from tfaudio_input.conversion.transaction import transaction
 from tfaudio_input.corpus import Rejection
 from tfaudio_input.errors import BadInputError, RecordsError, SettingsError

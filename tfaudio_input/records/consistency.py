@@ -23,6 +23,9 @@ def manifest_fault(manifest: Manifest) -> str | None:
     records = manifest.records
     if not records or any("/" in shard.name for shard in manifest.shards):
         return "its list of shards is wrong"
+    others = [name for names in manifest.superseded for name in names]
+    if any("/" in name for name in (*manifest.file_names, *others)) or not all(manifest.superseded):
+        return "it names a file outside its folder"
     if manifest.categories.keys() != set(CATEGORIES) or "uid" not in manifest.schema:
         return "it lacks the uids, speakers or emotions"
     if any(_SURROGATE.search(name) for names in manifest.categories.values() for name in names):

@@ -2,22 +2,27 @@
 
 import contextlib
 import re
-from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass, field
+from typing import TypeVar
 
 import numpy as np
 
 from tfaudio_input.errors import ChangedRecordsError, DamagedRecordsError, RecordsError
 from tfaudio_input.records.consistency import column_fits, manifest_fault
 from tfaudio_input.records.foreign import cached_index
-from tfaudio_input.records.index import check_column, check_index_size, damaged_index, read_column
+from tfaudio_input.records.index import IndexFile, check_column, check_index_size, damaged_index, read_column
 from tfaudio_input.records.manifest import Manifest, Shard, damaged_manifest, read_manifest
 from tfaudio_input.records.storage import Location, Storage, explained, open_storage
+from tfaudio_input.records.superseded import moved_index
 from tfaudio_input.settings.manifest_file import MANIFEST_NAME
 
 OUR_INDEX = re.compile(r"index(\.g\d+)?\.bin")
+OUR_FORMER = re.compile(r"former(\.g\d+)?\.bin")
 OUR_SHARD = re.compile(r"shard-\d{5,}(\.g\d+)?\.tfr")
 _ANY_SHARD = re.compile(r"[^.].*\.tfr(ecords?)?(-\d+-of-\d+)?", re.IGNORECASE)
+
+T = TypeVar("T")
 
 
 @dataclass(frozen=True)
@@ -26,6 +31,7 @@ class Folder:
     manifest: Manifest
     index_storage: Storage  # The user's cache, for another program's shards.
     sizes: dict[str, int]
+    _moves: list[IndexFile] = field(default_factory=list, compare=False, repr=False)  # Of the index, by appends.
 
     @classmethod
     def find(cls, location: Location) -> "Folder":
@@ -67,16 +73,24 @@ class Folder:
     def is_foreign(self) -> bool:
         return self.index_storage is not self.storage
 
+    @property
+    def index(self) -> IndexFile:
+        return self._moves[-1] if self._moves else IndexFile(self.manifest.index_name, self.manifest.columns)
+
     def column(self, name: str) -> np.ndarray:
-        with noticing_changes([self]):
-            values = read_column(self.index_storage, self.manifest, name)
+        values = following_appends([self], lambda: read_column(self.index_storage, self.index, name))
         if not column_fits(self.manifest, name, values, self.column):
             raise damaged_index(self.index_storage, self.manifest, f"holds impossible values at {name!r}")
         return values
 
     def check_column(self, name: str) -> None:
-        with noticing_changes([self]):
-            check_column(self.index_storage, self.manifest, name)
+        following_appends([self], lambda: check_column(self.index_storage, self.index, name))
+
+    def find_index(self) -> None:
+        """Looks where appends have moved the index."""
+        moved = None if self.is_foreign else moved_index(self.storage, self.manifest)
+        if moved and moved != self.index:
+            self._moves.append(moved)
 
     def check_unchanged(self) -> None:
         """Raises if the folder now holds other records than those that were opened."""
@@ -130,6 +144,22 @@ def noticing_changes(folders: Iterable[Folder]) -> Iterator[None]:
             for folder in folders:
                 folder.check_unchanged()
         raise
+
+
+def following_appends(folders: Sequence[Folder], read: Callable[[], T]) -> T:
+    """What `read` gives. Where it misses an index that an append has moved, it is tried again."""
+    with noticing_changes(folders):
+        while True:
+            tried = [folder.index for folder in folders]
+            try:
+                return read()
+            except RecordsError as error:
+                if not isinstance(error.__cause__, FileNotFoundError):
+                    raise
+                for folder in folders:
+                    folder.find_index()
+                if tried == [folder.index for folder in folders]:
+                    raise
 
 
 def is_shard_name(name: str) -> bool:

@@ -2,8 +2,9 @@
 
 import math
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 
@@ -14,6 +15,13 @@ from tfaudio_input.records.manifest import Column, Manifest, Shard
 from tfaudio_input.records.schema import CATEGORIES, LENGTHS, Schema
 from tfaudio_input.records.shard import COLUMN_DTYPES, PLACE_PREFIX, ShardIndex, columns_of_version
 from tfaudio_input.records.storage import Storage, explained
+
+
+class IndexFile(NamedTuple):
+    """Where columns lie, if no longer where their manifest says."""
+
+    index_name: str
+    columns: Mapping[str, Column]
 
 
 class IndexWriter:
@@ -28,6 +36,11 @@ class IndexWriter:
         self._spans: dict[str, dict[int, slice]] = defaultdict(dict)  # Column to shard to its bytes in the spool.
         self._ids: dict[str, dict[str, int]] = {name: {} for name in CATEGORIES}
         self._holders: dict[str, int] = {}  # How many records have each field.
+
+    def number_first(self, categories: Mapping[str, Sequence[str]]) -> None:
+        """Gives these speakers and emotions the first ids. Call it before `add`."""
+        for category, names in categories.items():
+            self._ids[category] = {name: number for number, name in enumerate(names)}
 
     def add(self, part: ShardIndex) -> None:
         for name, values in part.columns.items():
@@ -66,6 +79,10 @@ class IndexWriter:
         storage.sync(manifest.index_name)
         holders = {**self._holders, "uid": self.records}
         holders |= {name: max(holders.get(source, 0) for source in sources) for name, sources in LENGTHS.items()}
+        # A copy or a replacement may have left out the only records that had a field.
+        gone = {name for name in schema if name not in (*holders, *CATEGORIES)}
+        gone |= {name for name, sources in LENGTHS.items() if not self._holders.keys() & sources}
+        schema = {name: field for name, field in schema.items() if name not in gone}
         return replace(
             manifest,
             finished=True,
@@ -80,29 +97,29 @@ def column_bytes(column: Column) -> int:
     return np.dtype(column.dtype).itemsize * math.prod(column.shape)
 
 
-def read_column(storage: Storage, manifest: Manifest, name: str) -> np.ndarray:
+def read_column(storage: Storage, index: IndexFile | Manifest, name: str) -> np.ndarray:
     """One verified, read-only array of the index."""
-    column = manifest.columns[name]
-    data = b"".join(_verified_parts(storage, manifest, name, max(column_bytes(column), 1)))
+    column = index.columns[name]
+    data = b"".join(_verified_parts(storage, index, name, max(column_bytes(column), 1)))
     return np.frombuffer(data, column.dtype).reshape(column.shape)
 
 
-def check_column(storage: Storage, manifest: Manifest, name: str) -> None:
+def check_column(storage: Storage, index: IndexFile | Manifest, name: str) -> None:
     """Verifies one array of the index without holding it."""
-    for _ in _verified_parts(storage, manifest, name, 1 << 24):
+    for _ in _verified_parts(storage, index, name, 1 << 24):
         pass
 
 
-def _verified_parts(storage: Storage, manifest: Manifest, name: str, part_bytes: int) -> Iterator[bytes]:
-    column = manifest.columns[name]
+def _verified_parts(storage: Storage, index: IndexFile | Manifest, name: str, part_bytes: int) -> Iterator[bytes]:
+    column = index.columns[name]
     crc, size = 0, column_bytes(column)
     for start in range(0, size, part_bytes):
-        with explained(f"Can't read {storage.path(manifest.index_name)}", "Open the records again."):
-            data = storage.read(manifest.index_name, column.offset + start, min(part_bytes, size - start))
+        with explained(f"Can't read {storage.path(index.index_name)}", "Open the records again."):
+            data = storage.read(index.index_name, column.offset + start, min(part_bytes, size - start))
         crc = crc32c(data, crc)
         yield data
     if crc != column.crc:
-        raise damaged_index(storage, manifest, f"fails its checksum at {name!r}")
+        raise damaged_index(storage, index, f"fails its checksum at {name!r}")
 
 
 def check_index_size(storage: Storage, manifest: Manifest, size: int | None) -> None:
@@ -112,7 +129,7 @@ def check_index_size(storage: Storage, manifest: Manifest, size: int | None) -> 
         raise damaged_index(storage, manifest, "is cut short or belongs to other records")
 
 
-def damaged_index(storage: Storage, manifest: Manifest, problem: str) -> DamagedRecordsError:
+def damaged_index(storage: Storage, index: IndexFile | Manifest, problem: str) -> DamagedRecordsError:
     return DamagedRecordsError(
-        f"The index {storage.path(manifest.index_name)} {problem}. Rebuild it: tfaudio reindex {storage.url}"
+        f"The index {storage.path(index.index_name)} {problem}. Rebuild it: tfaudio reindex {storage.url}"
     )

@@ -37,6 +37,15 @@ class Column:
     crc: int
 
 
+@dataclass(frozen=True)
+class FormerFile:
+    """The file that describes the records that the folder no longer holds."""
+
+    name: str
+    bytes: Count
+    digest: str
+
+
 @dataclass(frozen=True, kw_only=True)
 class Manifest:
     format_version: int = FORMAT_VERSION
@@ -59,6 +68,8 @@ class Manifest:
     sorted_names: dict[str, Count] = field(default_factory=dict)  # How many of those came before any append.
     shards: list[Shard] = field(default_factory=list)
     columns: dict[str, Column] = field(default_factory=dict)
+    former: FormerFile | None = None
+    superseded: list[list[str]] = field(default_factory=list)  # Per change, the old manifest and the files it replaced.
 
     @property
     def hp(self) -> HParams:
@@ -78,6 +89,15 @@ class Manifest:
     def index_name(self) -> str:
         return f"index{self._generation_tag}.bin"
 
+    @property
+    def former_name(self) -> str:
+        return f"former{self._generation_tag}.bin"
+
+    @property
+    def file_names(self) -> set[str]:
+        """The files of these records, beside the manifest."""
+        return {self.index_name, *(shard.name for shard in self.shards), *([self.former.name] if self.former else [])}
+
     def shard_name(self, number: int) -> str:
         return f"shard-{number:05d}{self.shard_ending}"
 
@@ -90,14 +110,14 @@ class Manifest:
         return f".g{self.generation}" if self.generation else ""
 
 
-def write_manifest(storage: Storage, manifest: Manifest) -> None:
+def write_manifest(storage: Storage, manifest: Manifest, name: str = MANIFEST_NAME) -> None:
     """Replaces the manifest in one step that survives a power cut."""
-    storage.write(MANIFEST_NAME, encode_manifest(asdict(manifest)))
+    storage.write(name, encode_manifest(asdict(manifest)))
 
 
-def read_manifest(storage: Storage) -> Manifest:
+def read_manifest(storage: Storage, name: str = MANIFEST_NAME) -> Manifest:
     try:
-        content = decode_manifest(storage.read_all(MANIFEST_NAME, MAX_MANIFEST_BYTES))
+        content = decode_manifest(storage.read_all(name, MAX_MANIFEST_BYTES))
         if (version := content["format_version"]) not in range(1, FORMAT_VERSION + 1):
             raise RecordsError(f"{storage.url} has format version {version}. Upgrade tfaudio_input to read it.")
         return msgspec.convert(content, Manifest)

@@ -1,5 +1,6 @@
 """Reads many byte ranges of a store's files straight into the caller's buffers."""
 
+import contextlib
 import os
 import resource
 import weakref
@@ -8,6 +9,7 @@ from typing import Any
 
 from tfaudio_input.errors import RecordsError
 from tfaudio_input.records.storage import RemoteStorage, Storage, as_os_error, explained
+from tfaudio_input.records.superseded import SUFFIX
 
 # A file's number, an offset in it, the buffers that its next bytes fill, and whatever the caller wants back.
 Request = tuple[int, int, list[memoryview], Any]
@@ -24,13 +26,21 @@ class RangeReader:
     """Safe to share between threads. Its descriptors close when it is dropped."""
 
     def __init__(self, files: Sequence[tuple[Storage, str]]) -> None:
-        self._files = files
+        self._files = list(files)
+        self._numbers: dict[tuple[str, str], int] = {}
         self._descriptors: dict[int, int] = {}
         self._blocks_read = 0
         self.is_remote = any(isinstance(storage, RemoteStorage) for storage, _ in files)
         # Reading this many unwanted bytes costs less than one more request.
         self.max_gap = REMOTE_GAP_BYTES if self.is_remote else LOCAL_GAP_BYTES
         weakref.finalize(self, _close_all, self._descriptors).atexit = False
+
+    def number_of(self, storage: Storage, name: str) -> int:
+        """The number by which requests name one more file."""
+        if (storage.url, name) not in self._numbers:
+            self._files.append((storage, name))
+            self._numbers[storage.url, name] = self._files.index((storage, name))
+        return self._numbers[storage.url, name]
 
     def fill(self, requests: Sequence[Request], *, insist: bool = False) -> Iterator[Request]:
         """Yields each request once its buffers are filled, and before the next one's are touched.
@@ -55,7 +65,9 @@ class RangeReader:
                 yield request
         except OSError as error:
             storage, name = self._files[file]
-            raise RecordsError(f"Can't read {storage.path(name)}: {error.strerror}. Run `tfaudio verify`.") from None
+            raise RecordsError(f"Can't read {storage.path(name)}: {error.strerror}. Run `tfaudio verify`.") from (
+                error if isinstance(error, FileNotFoundError) else None
+            )
 
     def _is_disk_busy(self) -> bool:
         """Whether anything had to come from the disk since the last call, and not from the page cache."""
@@ -70,7 +82,10 @@ class RangeReader:
 
     def _open_and_read(self, file: int, offset: int, buffers: list[memoryview]) -> None:
         storage, name = self._files[file]
-        descriptor = os.open(storage.path(name), os.O_RDONLY)
+        try:
+            descriptor = os.open(storage.path(name), os.O_RDONLY)
+        except FileNotFoundError:
+            descriptor = os.open(storage.path(name + SUFFIX), os.O_RDONLY)
         try:
             _read_whole(descriptor, buffers, offset)
         finally:
@@ -91,7 +106,11 @@ class RangeReader:
         for storage, spans in by_storage.items():
             keys, starts, ends = zip(*((storage.key(name), at, at + size) for _, name, at, size in spans), strict=True)
             answers = storage.fs.cat_ranges(list(keys), list(starts), list(ends), on_error="return")
-            for (number, name, _, _), answer in zip(spans, answers, strict=True):
+            for (number, name, offset, size), answer in zip(spans, answers, strict=True):
+                if isinstance(answer, FileNotFoundError):
+                    with contextlib.suppress(OSError):
+                        answer = storage.read(name + SUFFIX, offset, size)
+                        self._files[requests[number][0]] = storage, name + SUFFIX
                 if isinstance(answer, Exception):
                     remedy = "Check the store, or run `tfaudio verify`."
                     with explained(f"Can't read {storage.path(name)}", remedy), as_os_error():

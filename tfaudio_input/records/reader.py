@@ -11,7 +11,7 @@ import numpy as np
 from xxhash import xxh3_64_intdigest
 
 from tfaudio_input.errors import DamagedRecordsError
-from tfaudio_input.records.folder import noticing_changes
+from tfaudio_input.records.folder import following_appends, noticing_changes
 from tfaudio_input.records.framing import crc32c
 from tfaudio_input.records.index import column_bytes
 from tfaudio_input.records.ranges import RangeReader, Request
@@ -32,9 +32,7 @@ class Reader:
 
     def __init__(self, store: Store) -> None:
         self.store = store
-        shards = [(folder.storage, shard.name) for folder, shard in store.shards]
-        indexes = [(folder.index_storage, folder.manifest.index_name) for folder in store.folders]
-        self._ranges = RangeReader(shards + indexes)
+        self._ranges = RangeReader([(folder.storage, shard.name) for folder, shard in store.shards])
         self._skipped = memoryview(bytearray(self._ranges.max_gap))  # Written by all threads, read by none.
         self._local = threading.local()
         self.is_remote = self._ranges.is_remote
@@ -179,14 +177,22 @@ class Reader:
             sums = store.column("block_sums")
             return sums[bases + firsts], sums[bases + ends]
         fetched = [np.zeros(count + 1, "<u4") for count in (ends - firsts).tolist()]
-        requests: list[Request] = []
-        for folder, first, sums in zip(store.folder_of[rows].tolist(), (bases + firsts).tolist(), fetched, strict=True):
-            offset = store.folders[folder].manifest.columns["block_sums"].offset
-            offset += 4 * (first - self._sums_bounds[folder])
-            requests.append((len(store.shards) + folder, offset, [sums.view(np.uint8).data], None))
-        with noticing_changes(store.folders):
-            self._read_whole(requests)
+        wanted = list(zip(store.folder_of[rows].tolist(), (bases + firsts).tolist(), fetched, strict=True))
+        following_appends(store.folders, lambda: self._fetch_sums(wanted))
         return np.array([sums[0] for sums in fetched]), np.array([sums[-1] for sums in fetched])
+
+    def _fetch_sums(self, wanted: list[tuple[int, int, np.ndarray]]) -> None:
+        """Fills each array from a folder's index, starting at a position among all block sums."""
+        places = []
+        for folder, bound in zip(self.store.folders, self._sums_bounds, strict=False):
+            name, columns = folder.index
+            file = self._ranges.number_of(folder.index_storage, name)
+            places.append((file, columns["block_sums"].offset - 4 * bound))
+        requests: list[Request] = []
+        for number, first, sums in wanted:
+            file, offset = places[number]
+            requests.append((file, offset + 4 * first, [sums.view(np.uint8).data], None))
+        self._read_whole(requests)
 
     @cached_property
     def _sums_bounds(self) -> list[int]:

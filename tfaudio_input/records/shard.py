@@ -59,6 +59,7 @@ class Notes(TypedDict, total=False):
     recording: int  # A hash of the source file.
     start_ms: Milliseconds  # The record's stretch of that file.
     end_ms: Milliseconds
+    trim_start: Count  # The samples that `trim_db` cut from the start.
     soft_label_is_derived: bool  # From the hard emotion. Left out where the manifest says it of all.
 
 

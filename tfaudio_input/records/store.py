@@ -27,7 +27,7 @@ from tfaudio_input.records.schema import (
 from tfaudio_input.records.shard import COLUMN_DTYPES, PLACE_PREFIX, block_sums_per_record
 from tfaudio_input.records.storage import Location
 from tfaudio_input.records.token_ids import check_same_ids
-from tfaudio_input.records.version_1 import STRETCH_COLUMNS, stretch_columns
+from tfaudio_input.records.version_1 import STRETCH_COLUMNS, began_as_version_1, stretch_columns
 from tfaudio_input.settings.manifest_file import fingerprint
 
 Locations = Location | Iterable[Location] | Mapping[Location, float]
@@ -66,6 +66,7 @@ class Store:
         }
         self._records = sum(folder.manifest.records for folder in self.folders)
         self._columns: dict[str, np.ndarray] = {}
+        self._stretches: dict[int, dict[str, np.ndarray]] = {}  # By folder.
         self._places: dict[str, Places] = {}
 
     def __len__(self) -> int:
@@ -192,14 +193,22 @@ class Store:
             ids = {key: number for number, key in enumerate(self.categories[name])}
             joined = [ids[key] for key in folder.manifest.categories[name]]
             return np.array([*joined, -1], np.int32)[folder.column(name)]
+        if name in STRETCH_COLUMNS and name in (stretches := self._stretches_of(folder)):
+            return stretches[name]
         if name in folder.manifest.columns:
             return folder.column(name)
-        if name in STRETCH_COLUMNS:
-            return stretch_columns(folder)[name]
         if name in COLUMN_DTYPES:  # One that its format version lacks.
             return np.zeros(folder.manifest.records, COLUMN_DTYPES[name])
         width = 4 if name.startswith(PLACE_PREFIX) else len(self.schema[name.removesuffix(SHAPE_SUFFIX)].shape)
         return np.zeros((folder.manifest.records, width), np.uint32)
+
+    def _stretches_of(self, folder: Folder) -> dict[str, np.ndarray]:
+        """The columns recovered from a version 1 folder's uids, or else the one that shows that there is no need."""
+        if id(folder) not in self._stretches:
+            stored = {name: folder.column(name) for name in folder.manifest.columns.keys() & {"recording"}}
+            is_old = began_as_version_1(folder, stored.get("recording"))
+            self._stretches[id(folder)] = stretch_columns(folder) if is_old else stored
+        return self._stretches[id(folder)]
 
     def _joined_schema(self) -> dict[str, Field]:
         schemas = [folder.manifest.schema for folder in self.folders]

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
 from functools import partial
 from typing import TypeVar
 
@@ -9,6 +10,7 @@ from tqdm import tqdm
 
 from tfaudio_input.errors import DamagedRecordsError, RecordsError
 from tfaudio_input.records.folder import Folder, is_shard_name
+from tfaudio_input.records.former import read_former
 from tfaudio_input.records.index import IndexWriter
 from tfaudio_input.records.lock import writer_lock
 from tfaudio_input.records.manifest import Shard, write_manifest
@@ -28,7 +30,8 @@ def verify(path: Location) -> list[str]:
     except DamagedRecordsError as error:
         return [str(error)]
     shards = folder.manifest.shards
-    checks = [partial(_check_index, folder), *(partial(_check_shard, folder, shard) for shard in shards)]
+    checks: list[Callable[[], object]] = [partial(_check_index, folder), partial(read_former, folder)]
+    checks += (partial(_check_shard, folder, shard) for shard in shards)
     problems = [problem for problem in _each(_problem, checks, "Verifying") if problem]
     if problems:
         folder.check_unchanged()
@@ -45,6 +48,7 @@ def reindex(path: Location) -> None:
     with explained(f"Can't rebuild the index of {folder.storage.url}"), writer_lock(folder.storage) as confirm_lock:
         folder = Folder.find(path)  # As it is now that no one else can change it.
         index = IndexWriter()
+        index.number_first(folder.manifest.categories)
         for part in _each(partial(_indexed, folder), folder.manifest.shards, "Indexing"):
             index.add(part)
         confirm_lock()
@@ -56,7 +60,7 @@ def _each(work: Callable[[T], R], items: list[T], label: str) -> Iterator[R]:
         yield from tqdm(pool.map(work, items), label, len(items), leave=False, disable=None, unit="file")
 
 
-def _problem(check: Callable[[], None]) -> str | None:
+def _problem(check: Callable[[], object]) -> str | None:
     try:
         with explained("Can't read a file"):
             check()
@@ -97,4 +101,4 @@ def _indexed(folder: Folder, shard: Shard) -> ShardIndex:
     folder.check_shard_size(shard)
     part = index_shard(folder.storage, shard.name)
     folder.check_shard_digest(shard, part.shard.digest)
-    return part
+    return replace(part, shard=shard)

@@ -20,10 +20,17 @@ _SEGMENT = re.compile(rb"(?P<file>.+)" + _TIMES.pattern, re.DOTALL)
 _ROUNDING_MS = 2
 
 
-def began_as_version_1(folder: Folder) -> bool:
-    """Adding soft labels raises a folder's version, but can't add the recordings that `convert` has noted since."""
+def began_as_version_1(folder: Folder, recordings: np.ndarray | None = None) -> bool:
+    """Appends and soft labels raise a folder's version, but can't add the recordings that `convert` has noted since.
+
+    Args:
+        recordings: The folder's column of that name, if it is at hand.
+    """
     manifest = folder.manifest
-    return manifest.format_version == 1 or (bool(manifest.source) and not folder.column("recording").any())
+    if manifest.format_version == 1 or not manifest.source:
+        return manifest.format_version == 1
+    recordings = folder.column("recording") if recordings is None else recordings
+    return not recordings[: _first_records(folder)].any()
 
 
 def with_corpus(folder: Folder) -> Folder:
@@ -39,10 +46,13 @@ def with_corpus(folder: Folder) -> Folder:
 
 
 def stretch_columns(folder: Folder) -> dict[str, np.ndarray]:
-    """`STRETCH_COLUMNS` for a version 1 folder. They are 0 for a record whose uid doesn't give its times."""
+    """`STRETCH_COLUMNS` for a folder that began as version 1. They stay 0 where a uid doesn't give the times."""
     manifest = folder.manifest
     columns = {name: np.zeros(manifest.records, COLUMN_DTYPES[name]) for name in STRETCH_COLUMNS}
+    for name in columns.keys() & manifest.columns.keys():
+        columns[name][:] = folder.column(name)
     text, bounds = _uids(folder)
+    bounds = bounds[: _first_records(folder) + 1]
     if not manifest.source or not _TIMES.search(text):
         return columns
     uids = [text[start:end] for start, end in zip(bounds[:-1].tolist(), bounds[1:].tolist(), strict=True)]
@@ -66,6 +76,11 @@ def stretch_columns(folder: Folder) -> dict[str, np.ndarray]:
             columns["recording"][row] = recording
             columns["start_ms"][row], columns["end_ms"][row] = start, end or last_end
     return columns
+
+
+def _first_records(folder: Folder) -> int:
+    """How many records came before any append."""
+    return sum(shard.records for shard in folder.manifest.shards if not shard.append)
 
 
 def _are_times(matches: dict[int, re.Match[bytes]], durations: list[float], is_trimmed: bool) -> bool:

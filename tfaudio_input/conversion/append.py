@@ -1,0 +1,218 @@
+"""Adds shards to finished records, and takes out the records that they replace. Other shards stay untouched."""
+
+from collections import Counter
+from collections.abc import Collection, Sequence
+from functools import cached_property, partial
+from typing import Any
+
+import numpy as np
+import xxhash
+
+from tfaudio_input.conversion.append_fields import FieldsInUse
+from tfaudio_input.conversion.kept_shards import shard_indexes
+from tfaudio_input.conversion.record import Record
+from tfaudio_input.conversion.rejected_list import EarlierRejections, list_and_check, rows_of, write_rows
+from tfaudio_input.conversion.shards import ShardResult, ShardTarget, ShardWriter, write_shard
+from tfaudio_input.conversion.stamps import uid_hashes
+from tfaudio_input.conversion.summary import Summary
+from tfaudio_input.conversion.transaction import Transaction
+from tfaudio_input.corpus import Rejection
+from tfaudio_input.corpus.paths import some
+from tfaudio_input.errors import RecordsError, SettingsError
+from tfaudio_input.records.example import piece_of
+from tfaudio_input.records.former import with_departed
+from tfaudio_input.records.manifest import FORMAT_VERSION, Shard
+from tfaudio_input.records.schema import CATEGORIES, LENGTHS, SPLITS
+from tfaudio_input.records.shard import ShardScan
+from tfaudio_input.records.storage import Location
+from tfaudio_input.records.store import Store
+from tfaudio_input.records.superseded import SUFFIX
+from tfaudio_input.records.version_1 import with_corpus
+from tfaudio_input.settings import HParams
+from tfaudio_input.settings.manifest_file import fingerprint
+from tfaudio_input.settings.stored import STORED_GROUPS, same_meaning
+
+MAX_UIDS_SHOWN = 20
+
+
+def check_modes(*, append: bool, replace: bool, overwrite: bool) -> None:
+    if append and overwrite:
+        raise SettingsError("--append keeps the records, and --overwrite replaces them all. Pass only one.")
+    if replace and not append:
+        raise SettingsError("--replace (replace=True) needs --append. To replace all records, pass --overwrite.")
+
+
+class Append:
+    """`begin`, write each shard to its `target` and `add` it, then `conclude`.
+
+    Attributes:
+        hp: The records' own settings.
+        summary: What has been done so far.
+    """
+
+    def __init__(self, location: Location, hp: HParams | None) -> None:
+        self.store = Store(location)
+        self.folder = self.store.folders[0]
+        self.manifest = self.folder.manifest
+        self.hp = self.manifest.hp
+        self.fields = FieldsInUse(self.store)
+        self.summary = Summary(self.store.url, added=0)
+        self.earlier_rejections = EarlierRejections(self.folder.storage, self.manifest)
+        self.written: set[str] = set()  # The uids in the new shards.
+        self._results: list[ShardResult] = []
+        self._first_number = max(map(_number_of, self.manifest.shards)) + 1
+        if hp:
+            self._check_settings(hp)
+
+    @cached_property
+    def corpus(self) -> str:
+        return with_corpus(self.folder).manifest.corpus
+
+    def find(self, uids: Sequence[str]) -> np.ndarray:
+        """The row of each uid, or -1."""
+        order, hashes = self._by_hash
+        wanted = uid_hashes(uids)
+        found = hashes.searchsorted(wanted).clip(max=len(hashes) - 1)
+        return np.where(hashes[found] == wanted, order[found], -1)
+
+    def text_of(self, row: int) -> str | None:
+        if "text" not in self.store.schema:
+            return None
+        (text,) = self.fields.reader.values(np.array([row]), ["text"])["text"]
+        return None if text is None else text.decode(errors="replace")
+
+    def differences(self, row: int, record: Record) -> set[str]:
+        """The values of `record` that the stored one lacks or has otherwise. Added fields are the records' own."""
+        store, names = self.store, set()
+        for name in record.fields.keys() - {"uid", *LENGTHS}:
+            data = piece_of(name, record.features[name]).views()
+            if name in CATEGORIES:
+                number = store.column(name)[row]
+                is_same = b"".join(data).decode() == (store.categories[name][number] if number >= 0 else "")
+            else:
+                digest = xxhash.xxh3_64()
+                for part in data:
+                    digest.update(part)
+                is_same = name in store.schema and store.places(name).hashes[row] == digest.intdigest()
+            if not is_same:
+                names.add(name)
+        if "split" in record.notes and record.notes["split"] != SPLITS[store.column("split")[row]]:
+            names.add("split")
+        return names - self.manifest.additions.keys()
+
+    def refusal(self, changes: Sequence[tuple[str, str]]) -> RecordsError:
+        """The error for the uids, each with what has changed about it."""
+        listed = some((f"{uid!r} ({what})" for uid, what in changes), MAX_UIDS_SHOWN)
+        return RecordsError(
+            f"{len(changes):,} of the records in {self.store.url} have changed: {listed}. Nothing was added. "
+            "Pass --append --replace (replace=True) to replace them. If they are other utterances, give them other ids."
+        )
+
+    def note_other_labels(self, uids: Sequence[str], names: Collection[str]) -> None:
+        if uids:
+            self.summary.notes.append(
+                f"{len(uids):,} known records keep their stored {some(sorted(names))}, though the input differs: "
+                f"{some(uids)}. `tfaudio add-fields --overwrite` changes labels."
+            )
+
+    def begin(self, change: Transaction) -> None:
+        manifest = self.manifest
+        counts = {name: manifest.sorted_names.get(name, len(manifest.categories[name])) for name in CATEGORIES}
+        facts = {"format_version": FORMAT_VERSION, "corpus": self.corpus, "sorted_names": counts}
+        change.begin(**{**vars(manifest), "generation": manifest.generation + 1, **facts})
+        change.schema.update(manifest.schema)
+        change.index.number_first(manifest.categories)
+        self._change = change
+
+    def target(self, number: int) -> ShardTarget:
+        return self._change.target(self._first_number + number)
+
+    def add(self, result: ShardResult) -> None:
+        if result.index.shard.records:
+            self._results.append(result)
+            self.written.update(_uids_in(result))
+
+    def conclude(self, rejections: list[Rejection], limit: float, files: Collection[str], **facts: Any) -> Summary:
+        """Commits, unless too many inputs were rejected. `files` are the lists that the inputs were read from."""
+        change, summary, earlier = self._change, self.summary, self.earlier_rejections
+        uids = list(self.written)
+        fresh = earlier.others_among(rejections)
+        if fresh and len(fresh) > limit * (len(uids) + len(fresh)):
+            list_and_check(change.storage, len(uids), fresh, limit, earlier.rows)
+        if not uids:
+            write_rows(change.storage, [*earlier.rows, *rows_of(fresh)])
+            change.sweep()
+            summary.unchanged = True
+            summary.measure().rejected = len(earlier.rows) + len(fresh)
+            return summary
+        found = self.find(uids)
+        replaced = np.sort(found[found >= 0])
+        self._join_shards(replaced)
+        rows = earlier.updated(rejections, uids, files)
+        write_rows(change.storage, rows)
+        unknown = Counter(self.manifest.unknown_symbols) + summary.unknown_symbols
+        if len(replaced):
+            facts |= self._replacing(replaced)
+        change.commit(unknown_symbols=dict(sorted(unknown.items())), rejected=len(rows), **facts)
+        summary.added, summary.replaced = len(uids) - len(replaced), len(replaced)
+        summary.notes += self.fields.notes(Store(self.store.url), len(uids))
+        return summary.measure()
+
+    def _join_shards(self, replaced: np.ndarray) -> None:
+        change, first_row = self._change, 0
+        for part in shard_indexes(self.folder):
+            shard = part.shard
+            positions = replaced[(replaced >= first_row) & (replaced < first_row + shard.records)] - first_row
+            first_row += shard.records
+            if not len(positions):
+                change.keep(part)
+            elif len(positions) < shard.records:
+                source = fingerprint([shard.digest, positions.tolist()])
+                fill = partial(self._copy_without, shard, set(positions.tolist()))
+                change.add(write_shard(change.target(_number_of(shard)), source, fill), shard.append)
+        number = max(shard.append for shard in self.manifest.shards) + 1
+        for result in self._results:
+            change.add(result, number)
+
+    def _copy_without(self, shard: Shard, positions: Collection[int], to: ShardWriter) -> None:
+        scan = ShardScan(self.folder.storage, shard.name)
+        for position, (pieces, _) in enumerate(scan.examples()):
+            if position not in positions:
+                to.indexer.add(pieces)
+        self.folder.check_shard_digest(shard, scan.digest)
+
+    def _replacing(self, rows: np.ndarray) -> dict[str, Any]:
+        manifest = self.manifest
+        self.summary.notes.append(f"Files that end in {SUFFIX} serve jobs that are running. You may delete them later.")
+        # A table that was added before has something to add again.
+        additions = {name: key if name in manifest.extractors else "" for name, key in manifest.additions.items()}
+        return {"departed": with_departed(self.store, rows), "spare_readers": True, "additions": additions}
+
+    def _check_settings(self, hp: HParams) -> None:
+        stored = hp.to_dict(*STORED_GROUPS)
+        theirs = self.hp.to_dict()
+        for name, value in stored.items():
+            if not same_meaning(name, value, theirs[name], hp):
+                raise SettingsError(
+                    f"{self.store.url} holds records made with {name}={theirs[name]}, not {value}. "
+                    "Give no settings, and the records' own are used."
+                )
+        values = hp.for_manifest()["settings"]
+        if others := [name for name in hp.given & values.keys() - stored.keys() if values[name] != theirs[name]]:
+            self.summary.notes.append(f"The records keep their own {some(sorted(others))}. Give yours to the dataset.")
+
+    @cached_property
+    def _by_hash(self) -> tuple[np.ndarray, np.ndarray]:
+        hashes = self.store.column("uid_hash")
+        order = np.argsort(hashes)
+        return order, hashes[order]
+
+
+def _number_of(shard: Shard) -> int:
+    return int(shard.name.removeprefix("shard-").partition(".")[0])
+
+
+def _uids_in(result: ShardResult) -> list[str]:
+    columns = result.index.columns
+    text, ends = columns["uid_bytes"].tobytes(), np.cumsum(columns["uid_size"]).tolist()
+    return [text[start:end].decode() for start, end in zip([0, *ends], ends, strict=False)]
