@@ -31,8 +31,9 @@ def make_corpus(folder, count=6, samples=1600):
 
 
 def contents(folder):
-    """Every file under the folder, hidden ones too."""
-    return {str(path.relative_to(folder)): path.read_bytes() for path in Path(folder).rglob("*") if path.is_file()}
+    """Every file under the folder, hidden ones too, but for the cache of the corpus's paths and times."""
+    files = [path for path in Path(folder).rglob("*") if path.is_file() and path.name != ".stamps"]
+    return {str(path.relative_to(folder)): path.read_bytes() for path in files}
 
 
 def shards(folder):

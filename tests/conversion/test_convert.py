@@ -14,8 +14,7 @@ import soundfile
 
 from tests.conversion.support import WAVES, WAVES_FLAGS, contents, make_corpus, shards, tfaudio, write_wav
 from tfaudio_input import HParams, Records, TFAudioError, Utterance, convert, longarray, spectrograms, verify
-
-conversion = importlib.import_module("tfaudio_input.conversion.convert")
+from tfaudio_input.conversion import shard_runs
 
 
 def rejected(folder):
@@ -41,6 +40,7 @@ def test_records_hold_the_audio_and_text(corpus, out):
     assert (summary.records, summary.hours) == (6, pytest.approx(9615 / 16000 / 3600))
     assert HParams.load(out) == hp
     assert sorted(path.name for path in out.iterdir()) == [
+        ".stamps",
         "index.bin",
         "manifest.json",
         "rejected.tsv",
@@ -54,7 +54,7 @@ def test_bytes_do_not_depend_on_the_workers_or_on_paths(corpus, tmp_path, monkey
     convert(shutil.copytree(corpus, tmp_path / "moved"), tmp_path / "threads", hp, workers=3)
     with ThreadPoolExecutor(2) as executor:
         convert(corpus, tmp_path / "executor", hp, executor=executor)
-    monkeypatch.setattr(conversion, "MIN_BYTES_FOR_PROCESSES", 0)
+    monkeypatch.setattr(shard_runs, "MIN_BYTES_FOR_PROCESSES", 0)
     importlib.import_module("tensorflow").constant(1) + 1  # Forking would be unsafe from here on.
     convert(corpus, tmp_path / "processes", hp, workers=2)
     for other in ("threads", "executor", "processes"):
@@ -66,7 +66,7 @@ def test_script_without_a_main_guard_imports_no_tensorflow(corpus, tmp_path):
     (tmp_path / "script.py").write_text(
         "import importlib\n"
         "from tfaudio_input import HParams, Records, convert, write_records\n"
-        "importlib.import_module('tfaudio_input.conversion.convert').MIN_BYTES_FOR_PROCESSES = 0\n"
+        "importlib.import_module('tfaudio_input.conversion.shard_runs').MIN_BYTES_FOR_PROCESSES = 0\n"
         "print('start')\n"
         "hp = HParams.load('emotion', records_per_shard=2)\n"
         "convert('corpus', 'a', hp, workers=2, tokenizer=lambda text: text.split())\n"
@@ -182,7 +182,7 @@ def test_tokenizer_sees_only_cleaned_text_and_its_changes_are_noticed(corpus, ou
 
 
 def test_tokenizer_that_cannot_reach_the_workers(corpus, out, monkeypatch):
-    monkeypatch.setattr(conversion, "MIN_BYTES_FOR_PROCESSES", 0)
+    monkeypatch.setattr(shard_runs, "MIN_BYTES_FOR_PROCESSES", 0)
     lock = threading.Lock()
     with pytest.raises(TFAudioError, match="workers=1"):
         convert(corpus, out, WAVES, workers=2, tokenizer=lambda text: lock and text.split())

@@ -48,7 +48,7 @@ def test_a_zip_file_is_read_but_not_written(tmp_path):
 
 
 def test_memory_takes_a_corpus_that_is_large_enough_for_processes(tmp_path, monkeypatch):
-    monkeypatch.setattr("tfaudio_input.conversion.convert.MIN_UTTERANCES_FOR_PROCESSES", 1)
+    monkeypatch.setattr("tfaudio_input.conversion.shard_runs.MIN_UTTERANCES_FOR_PROCESSES", 1)
     url = f"memory://{tmp_path.name}"
     convert(make_corpus(tmp_path / "corpus"), url, WAVES, workers=2)
     add_fields(url, {"u001": {"score": 1.5}})
