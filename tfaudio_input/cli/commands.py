@@ -100,7 +100,8 @@ def _add_fields_flags(values: flags.FlagValues) -> None:
 
 
 def _add_fields(values: flags.FlagValues, folder: str) -> None:
-    options = {name: getattr(values, name) for name in ("alignments", "max_rejected", "encoding", "overwrite")}
+    names = ("alignments", "max_rejected", "encoding", "overwrite")
+    options = {name: values[name].value for name in names if values[name].present}
     print(api.add_fields(folder, values.table, **options))
 
 
