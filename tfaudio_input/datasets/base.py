@@ -1,7 +1,7 @@
 """`DataSet`: a job's batches for `tf.data`, Keras and NumPy, on any rank and from any step."""
 
 import dataclasses
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Executor
 from functools import partial
 from typing import TYPE_CHECKING, Any
@@ -11,6 +11,8 @@ import numpy as np
 from tfaudio_input.batch.assembly import Batch
 from tfaudio_input.datasets import streams
 from tfaudio_input.datasets.job import Job
+from tfaudio_input.datasets.own_fields import OwnFields
+from tfaudio_input.datasets.prediction.by_uid import predict
 from tfaudio_input.datasets.state import Start, first_step, whole_number
 from tfaudio_input.datasets.views import DictView, FinitePass, Keys, StepTargets, TupleView
 from tfaudio_input.delivery.executor import on_executor
@@ -39,6 +41,7 @@ class DataSet(Job):
 
     default_x: Keys
     default_y: Keys
+    own_fields: OwnFields | None = None  # What `fields=` adds to the job's own keys.
 
     def train(
         self, start_step: Start = 0, rank: int = 0, world_size: int = 1, *, executor: Executor | None = None
@@ -171,6 +174,33 @@ class DataSet(Job):
 
         return strategy.distribute_datasets_from_function(for_worker)
 
+    def predict(
+        self,
+        model: Any,
+        split: str = "all",
+        x: Keys | None = None,
+        lengths: Callable[[Any], int] | None = None,
+        *,
+        pad: bool | None = None,
+    ) -> dict[str, Any]:
+        """The model's output for each whole record of a split, by uid, as NumPy arrays without padding.
+
+        Each record runs once and unaugmented, in batches of like length.
+
+        Args:
+            model: A Keras model on any backend, or a function of a NumPy batch. It may give a dict or a list.
+            x: As for `keras`.
+            lengths: Maps the length of the first input in time to that of the output, where they differ.
+            pad: Whether records of different lengths may share a batch. By default they do if, in a trial on three
+                records, padding doesn't change the outputs.
+
+        Example:
+            >>> logits = data.predict(model, "test", lengths=lambda frames: (frames + 1) // 2)
+            >>> logits["LJ001-0001"].shape
+            (416, 29)
+        """
+        return predict(self, model, split, x or self.default_x, lengths, pad)
+
     # Delivery.
 
     def open_assembler(self) -> TransformingAssembler:
@@ -219,7 +249,10 @@ class DataSet(Job):
         if split != "train":
             real_share = schedule.real_share if self._has_fillers(split, world_size) else 1.0
             finite = FinitePass(self.rows[split], real_share, lambda key: self.true_lengths(key, split))
-        return self.tuple_view(split, x or self.default_x, y or self.default_y, weights, finite)
+        x, y = x or self.default_x, y or self.default_y
+        if self.own_fields:
+            self.own_fields.check_targets(x, y, weights, self.rows[split])
+        return self.tuple_view(split, x, y, weights, finite)
 
     def _stream(self, split: str, view: DictView, first: int, ranks: Sequence[int], world_size: int) -> Stream:
         """Its batches take turns among `ranks`, step by step. Past a finite pass's end, `fetch` starts it again."""
