@@ -5,9 +5,9 @@ import os
 import tempfile
 import uuid
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from pathlib import Path
-from typing import IO, Any, TypeVar
+from typing import IO, Any
 
 from tfaudio_input.errors import RecordsError
 
@@ -18,7 +18,6 @@ S3_CONNECTIONS = 128
 UNUSABLE_PROTOCOLS = frozenset({"http", "https", "ftp", "sftp", "ssh", "smb", "tar", "libarchive"})
 
 Location = str | os.PathLike[str]
-T = TypeVar("T")
 
 # fsspec keeps its clients too, but forgets them in a forked process. There, one that was dropped would close
 # connections that the parent is using.
@@ -275,11 +274,6 @@ def open_storage(location: Location) -> Storage:
 
 def _draft_name() -> str:
     return f"{WORK}/{uuid.uuid4().hex}{DRAFT_SUFFIX}"
-
-
-def retried(request: Callable[[], T]) -> T:
-    with as_os_error():
-        return request()
 
 
 @contextlib.contextmanager
