@@ -1,6 +1,5 @@
-"""`add_fields`: joins labels or embeddings to finished records by uid."""
+"""`add_fields`: joins labels, embeddings or alignments to finished records by uid."""
 
-import dataclasses
 import os
 from collections.abc import Callable, Iterator, Mapping
 from functools import partial
@@ -9,45 +8,31 @@ from typing import Any
 import numpy as np
 import xxhash
 
+from tfaudio_input.conversion.add_alignments import add_alignments
+from tfaudio_input.conversion.addition import Addition
+from tfaudio_input.conversion.alignments import holds_phones
 from tfaudio_input.conversion.kept_labels import with_kept_soft_labels
 from tfaudio_input.conversion.labels import Labeller
 from tfaudio_input.conversion.record import Record
+from tfaudio_input.conversion.rejected_list import DEFAULT_MAX_REJECTED, check_max_rejected
 from tfaudio_input.conversion.rewrite import Rewrite, rewriting
 from tfaudio_input.conversion.soft_labels import with_class_names
 from tfaudio_input.conversion.workers import worker_count
 from tfaudio_input.corpus import Annotation, fields_table, read_fields_table
-from tfaudio_input.errors import BadInputError, CorpusError, RecordsError
+from tfaudio_input.errors import BadInputError, CorpusError, RecordsError, SettingsError
 from tfaudio_input.records.manifest import FORMAT_VERSION
-from tfaudio_input.records.schema import SOFT_EMOTION, mask_of
+from tfaudio_input.records.schema import DURATIONS, SOFT_EMOTION, mask_of
 from tfaudio_input.records.storage import Location
 
 MAX_THREADS = 4  # Copying is bound by the disk.
 
 
-@dataclasses.dataclass(frozen=True)
-class Addition:
-    """What `add_fields` did. `print` it for a few lines of text."""
-
-    fields: list[str]
-    matched: int
-    not_in_table: list[str]  # uids of the records that the table has no row for.
-    not_in_records: list[str]  # uids of the rows that no record has.
-    unchanged: bool = False
-
-    def __str__(self) -> str:
-        names = ", ".join(self.fields)
-        lines = [f"Nothing to do: {names} is there already." if self.unchanged else f"Added {names}."]
-        lines.append(f"  {self.matched:,} records have a row in the table.")
-        for uids, text in [(self.not_in_table, "records have no row"), (self.not_in_records, "rows match no record")]:
-            if uids:
-                lines.append(f"  {len(uids):,} {text}: {', '.join(uids[:10])}{', ...' if len(uids) > 10 else ''}")
-        return "\n".join(lines)
-
-
 def add_fields(
     path: Location,
-    table: Location | Mapping[str, Mapping[str, Any]],
+    table: Location | Mapping[str, Mapping[str, Any]] | None = None,
     *,
+    alignments: Location | None = None,
+    max_rejected: float = DEFAULT_MAX_REJECTED,
     encoding: str | None = None,
     overwrite: bool = False,
 ) -> Addition:
@@ -59,9 +44,27 @@ def add_fields(
     Args:
         path: The records folder.
         table: A CSV, TSV, JSON lines or .npz file with a uid column, or `{uid: {field: value}}`.
-        encoding: The file's encoding, where it can't be recognised.
+        alignments: In place of a table, a folder of TextGrids named by uid. Their phones replace `inputs`, and
+            `durations` gives the frames of each.
+        max_rejected: The share of records left without an alignment above which the call fails.
+        encoding: The table's encoding, where it can't be recognised.
         overwrite: Replace values that the records have. Those without a row keep theirs.
+
+    Example:
+        add_fields("records", "emotions.csv")
+        print(add_fields("records", alignments="TextGrid"))
     """
+    workers = min(worker_count(None), MAX_THREADS)
+    if alignments is not None:
+        if table is not None or encoding is not None:
+            raise SettingsError("Add the alignments and the table one after the other. `encoding` is for the table.")
+        check_max_rejected(max_rejected)
+        with rewriting(path) as rewrite:
+            return add_alignments(rewrite, alignments, overwrite=overwrite, max_rejected=max_rejected, workers=workers)
+    if table is None:
+        raise SettingsError("Give what to add: --table=FILE (table=), or --alignments=DIR (alignments=).")
+    if max_rejected != DEFAULT_MAX_REJECTED:
+        raise SettingsError("max_rejected is for alignments. A table is added whole or not at all, so leave it out.")
     if isinstance(table, str | os.PathLike):
         origin, listed = os.fspath(table), read_fields_table(table, encoding).rows
     else:
@@ -83,6 +86,8 @@ def add_fields(
             not_in_records=[uid for uid in listed if uid not in rows],
         )
         names, source = _survey(origin, rows, Labeller(rewrite.hp, rows.values(), derive_soft_labels=False))
+        if DURATIONS in names and holds_phones(rewrite.manifest):
+            raise CorpusError(f"{origin} has {DURATIONS}, which these records take from alignments. Rename the column.")
         if all(rewrite.manifest.additions.get(name) == source for name in names):
             rewrite.change.sweep()
             return report(names, unchanged=True)
@@ -91,7 +96,7 @@ def add_fields(
                 f"{rewrite.store.url} has {', '.join(taken)} already. "
                 "Pass --overwrite (overwrite=True) to replace the values, or rename the column."
             )
-        _join(rewrite, origin, uids, rows, names, source)
+        _join(rewrite, origin, uids, rows, names, source, workers)
         return report(names)
 
 
@@ -120,7 +125,13 @@ def _held(rewrite: Rewrite) -> set[str]:
 
 
 def _join(
-    rewrite: Rewrite, origin: str, uids: list[str], rows: Mapping[str, Annotation], names: list[str], source: str
+    rewrite: Rewrite,
+    origin: str,
+    uids: list[str],
+    rows: Mapping[str, Annotation],
+    names: list[str],
+    source: str,
+    workers: int,
 ) -> None:
     store, held = rewrite.store, _held(rewrite)
     rows, known_classes = with_kept_soft_labels(rewrite, origin, uids, rows, names)
@@ -154,7 +165,7 @@ def _join(
         edits,
         source=source,
         dropped=replaced,
-        workers=min(worker_count(None), MAX_THREADS),
+        workers=workers,
         additions={**rewrite.manifest.additions, **dict.fromkeys(names, source)},
         soft_labels_are_derived=is_derived or labeller.soft_labels_are_derived,
         format_version=FORMAT_VERSION if may_mix_soft_labels else rewrite.manifest.format_version,

@@ -12,12 +12,13 @@ from tfaudio_input.corpus.textgrid_folder import TextGridFolder
 from tfaudio_input.corpus.textgrids import SHORT_PAUSE, SILENCE, UNKNOWN_SPEECH, Alignment
 from tfaudio_input.errors import BadInputError, SettingsError
 from tfaudio_input.features.framing import Framing
+from tfaudio_input.records.manifest import Manifest
 from tfaudio_input.records.schema import DURATIONS, INPUTS
 from tfaudio_input.records.storage import Location
 from tfaudio_input.settings import HParams
 from tfaudio_input.text import TextEncoder, Tokenizer
 from tfaudio_input.text.arpabet import ARPABET
-from tfaudio_input.text.symbols import BUILT_IN, LEARNT, read_symbols, with_pad_and_end
+from tfaudio_input.text.symbols import BUILT_IN, FIRST_TOKEN_ID, LEARNT, read_symbols, with_pad_and_end
 
 # All English corpora get these same ids, whichever phones each happens to hold, so that they can be joined.
 _ENGLISH_PHONES = (SILENCE, SHORT_PAUSE, UNKNOWN_SPEECH, *sorted(symbol.removeprefix("@") for symbol in ARPABET))
@@ -38,12 +39,10 @@ class Aligned:
     """
 
     def __init__(self, utterances: Sequence[Utterance], folder: Location, hp: HParams) -> None:
-        if hp.phoneme_language:
-            raise SettingsError("With alignments, the phones are the aligner's. Leave out phoneme_language.")
         if any(DURATIONS in (utterance.fields or ()) for utterance in utterances):
             raise SettingsError(f"With alignments, the field {DURATIONS!r} is made from them. Give yours another name.")
         self._hp = hp
-        self.utterances: list[Utterance] = []
+        self.utterances: list[AlignedUtterance] = []
         self.rejections: list[Rejection] = []
         self._phones: set[str] = set()
         with_unknown_speech = 0
@@ -76,10 +75,13 @@ class Aligned:
                 "These records were made without alignments, so their `inputs` are no phones. "
                 "Give them theirs first, with `tfaudio add-fields --alignments=DIR`."
             )
-        if self._hp.symbols not in (LEARNT, *BUILT_IN):
-            return known or TextEncoder.of_phones(read_symbols(self._hp.symbols, "NFC", for_tokenizer=True))
         if known:
-            return TextEncoder.of_phones([*known.symbols, *sorted(self._phones.difference(known.symbols[2:]))])
+            new = self._phones.difference(known.symbols[FIRST_TOKEN_ID:])
+            return TextEncoder.of_phones([*known.symbols, *sorted(new)])
+        if self._hp.phoneme_language:
+            raise SettingsError("With alignments, the phones are the aligner's. Leave out phoneme_language.")
+        if self._hp.symbols not in (LEARNT, *BUILT_IN):
+            return TextEncoder.of_phones(read_symbols(self._hp.symbols, "NFC", for_tokenizer=True))
         is_english = self._hp.symbols != LEARNT and self._phones.issubset(_ENGLISH_PHONES)
         return TextEncoder.of_phones(with_pad_and_end(_ENGLISH_PHONES if is_english else sorted(self._phones)))
 
@@ -88,15 +90,15 @@ def put_alignment(record: Record, alignment: Alignment, encoder: TextEncoder, fr
     """Stores the phones as `inputs`, and their `durations`. Trimming cut `trim_start` samples from the start."""
     if not frames:
         raise BadInputError(f"{alignment.file}: its audio is too short for one frame. Leave it out.")
-    record.put(INPUTS, phone_ids(alignment, encoder))
+    if unknown := sorted(set(alignment.phones).difference(encoder.symbols[FIRST_TOKEN_ID:])):
+        raise BadInputError(f"{alignment.file}: the symbols lack its phones {' '.join(unknown)}. Add them to the file.")
+    record.put(INPUTS, encoder.encode(list(alignment.phones)))
     record.put_durations(durations(alignment, record.hp, frames, trim_start))
 
 
-def phone_ids(alignment: Alignment, encoder: TextEncoder) -> np.ndarray:
-    """int32 [phones]. Only a file of symbols can lack one."""
-    if unknown := sorted(set(alignment.phones).difference(encoder.symbols[2:])):
-        raise BadInputError(f"{alignment.file}: the symbols lack its phones {' '.join(unknown)}. Add them to the file.")
-    return encoder.encode(list(alignment.phones))
+def holds_phones(manifest: Manifest) -> bool:
+    """Whether the records' `inputs` and `durations` come from alignments."""
+    return bool(manifest.text_encoder and manifest.text_encoder.get("phones"))
 
 
 def durations(alignment: Alignment, hp: HParams, frames: int, trim_start: int) -> np.ndarray:

@@ -6,7 +6,7 @@ from collections.abc import Collection, Iterable
 from tfaudio_input.conversion.append import Append
 from tfaudio_input.conversion.append_fields import FieldsInUse, stored_encoder, with_symbols_of
 from tfaudio_input.conversion.known_utterances import compare
-from tfaudio_input.conversion.labels import Labelled, Labeller, _soft_labels
+from tfaudio_input.conversion.labels import Labelled, Labeller, soft_labels_of
 from tfaudio_input.conversion.record import Record
 from tfaudio_input.conversion.shard_runs import Workers, convert_shards
 from tfaudio_input.conversion.stamps import Stamps
@@ -70,7 +70,7 @@ class AppendSurvey(Survey):
     def _labeller(self, listed: list[Utterance]) -> Labeller:
         fields = self.append.fields
         for utterance in listed:
-            for name, label in _soft_labels(utterance).items():
+            for name, label in soft_labels_of(utterance).items():
                 fields.check_soft_label(utterance.uid, name, label)
         return _AppendLabeller(self.append, listed)
 

@@ -61,7 +61,7 @@ class Labeller:
         self._unnamed: set[str] = set()  # Soft labels that some item gave as a bare vector.
         named: dict[str, list[Mapping[str, float]]] = defaultdict(list)
         for item in items:
-            for name, label in _soft_labels(item).items():
+            for name, label in soft_labels_of(item).items():
                 if isinstance(label, Mapping):
                     named[name].append(label)
                 else:
@@ -129,12 +129,12 @@ class Labeller:
                 record.put(name, one_hot * (1 - smoothing) + smoothing / len(classes), classes=classes)
 
     def _emotion_to_derive_from(self, item: Labelled) -> str | None:
-        if self._derives and item.emotion and SOFT_EMOTION not in _soft_labels(item):
+        if self._derives and item.emotion and SOFT_EMOTION not in soft_labels_of(item):
             return class_name(SOFT_EMOTION, item.emotion)
         return None
 
 
-def _soft_labels(item: Labelled) -> dict[str, Any]:
+def soft_labels_of(item: Labelled) -> dict[str, Any]:
     """The item's soft labels, also those among its own fields. Each is a dict by class, or a bare vector."""
     labels = {name: label for name, label in (item.soft_labels or {}).items() if label}
     for name, value in with_class_names(item.fields or {}).items():

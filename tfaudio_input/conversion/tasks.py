@@ -106,6 +106,8 @@ class Recipe:
             "peak": round(float(audio.peak), 7),
             "clipped_share": round(float(audio.clipped_share), 7),
         }
+        if self.hp.trim_db is not None:  # Alignments that are added later count from before the cut.
+            record.notes["trim_start"] = audio.trim_start
         writer.add(record)
         writer.tally.count_unknown(unknown)
 

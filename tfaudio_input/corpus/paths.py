@@ -23,7 +23,7 @@ _OUR_HEADS = {
     "manifest.json": re.compile(rb'\{\s*"format_version": \d+,\s*"finished"'),
     "rejected.tsv": re.compile(rb"(?:\xef\xbb\xbf)?file\tline\tuid\treason"),
 }
-_OUR_DATA = re.compile(r"/(?:shard-[^/]*\.tfr|index[^/]*\.bin)\Z")
+_OUR_DATA = re.compile(r"/(?:shard-[^/]*\.tfr|(?:index|former)[^/]*\.bin|[^/]*\.superseded)\Z")
 
 
 def is_audio(name: str) -> bool:
