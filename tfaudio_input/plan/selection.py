@@ -28,6 +28,7 @@ class Selection:
         unmatched: The uids in the `exclude` file that no record has.
         shared_speakers: Under `split_by=speaker`, those who both train and are in an official held-out split.
         is_all_held_out: Whether the corpus's own splits leave nothing to train on.
+        is_held_out_subset: Whether the subset has held-out records alone, as when it is chosen to evaluate on.
     """
 
     rows: dict[str, np.ndarray]
@@ -38,6 +39,7 @@ class Selection:
     unmatched: list[str]
     shared_speakers: list[str]
     is_all_held_out: bool
+    is_held_out_subset: bool
 
     def __str__(self) -> str:
         return _counts_in_words({split: len(rows) for split, rows in self.rows.items()}, self.dropped)
@@ -58,12 +60,6 @@ class Selection:
             "dropped": "; ".join(f"{count:,} {reason}" for reason, count in self.dropped.items()),
             "unknown uids": first_names(self.unmatched),
         }
-
-    @property
-    def is_held_out_subset(self) -> bool:
-        """Whether the subset has records, and none on the training side, as when one is chosen to evaluate on."""
-        sides = self.sides[self.in_subset]
-        return 0 < len(sides) < len(self.sides) and not (sides == TRAIN).any()
 
     def counts_among(self, members: np.ndarray) -> str:
         """The text of `str`, for the records of a [records] mask alone."""
@@ -95,15 +91,17 @@ def select(
     hours = hours_filter(store, hp, splits.sides == TRAIN, kept & ~repeated)
     reasons |= hours
     kept, dropped = apply_filters(reasons, everything)
+    chosen, _ = apply_filters(subset.reasons, everything)
     return Selection(
         rows={split: np.flatnonzero(kept & (splits.sides == side)) for split, side in SIDES.items()},
         dropped=dropped,
         reasons=reasons,
         sides=splits.sides,
-        in_subset=apply_filters(subset.reasons | hours, everything)[0],
+        in_subset=apply_filters(hours, chosen)[0],
         unmatched=subset.unmatched,
         shared_speakers=splits.shared_speakers,
         is_all_held_out=hp.official_splits and bool((store.column("split") > TRAIN).all()),
+        is_held_out_subset=bool(chosen.any() and not chosen.all() and (splits.sides[chosen] > TRAIN).all()),
     )
 
 

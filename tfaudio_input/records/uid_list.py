@@ -100,7 +100,11 @@ def _uid_column(text: str, finder: _Finder) -> Lines | None:
 
 def _cells_below(text: str, header_number: int, delimiter: str) -> Iterator[tuple[int, str]]:
     lines = re.split(r"\r{0,2}\n|\r", text)[header_number - 1 :]
-    rows = csv.reader(lines, delimiter=delimiter, skipinitialspace=True, strict=True)
+    # Strict reading finds a quote that is left open, but would refuse spaces after one that is closed.
+    spaced = re.compile(rf'" +(?={re.escape(delimiter)}|$)')
+    rows = csv.reader(
+        (spaced.sub('"', line) for line in lines), delimiter=delimiter, skipinitialspace=True, strict=True
+    )
     column = next((i for i, cell in enumerate(next(rows)) if _HEADER.search(cell)), 0)
     for row in rows:
         if row and row[0].startswith("# "):

@@ -20,7 +20,9 @@ def batch_summary(data: DataSet, split: str) -> dict[str, Any]:
     """Of the first epoch, or of `MAX_STEPS` steps spread over it. Padding is the share of each padded axis."""
     schedule, outputs = data.schedule(split), data.outputs(split)
     numeric = {key: output for key, output in outputs.items() if output.dtype != "string"}
-    features = data.fields.features_field() if "features" in outputs else ""
+    features = ""
+    if "features" in outputs:
+        features = data.fields.transformed[0] if isinstance(data, ASRDataSet) else data.fields.features_field()
     axes = _padded_axes(data, features)
     assembler = data.open_assembler()
     steps = np.linspace(0, schedule.steps - 1, min(schedule.steps, MAX_STEPS)).round().astype(int).tolist()

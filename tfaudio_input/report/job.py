@@ -75,7 +75,8 @@ def _preset(store: Store, hp: HParams, possible: list[Job]) -> HParams:
     """The preset that the settings name. Format version 1 named none, so its settings get the one most like them."""
     names = [hp.preset]
     if hp.preset == DEFAULT_PRESET and not any(folder.manifest.preset for folder in store.folders):
-        names += [name for name, jobs in JOBS_OF_PRESET.items() if jobs[0] in possible]
+        # Records of that version can't be Whisper's for ASRDataSet, so its other job counts.
+        names += [name for name, jobs in JOBS_OF_PRESET.items() if jobs[-1 if name == "whisper" else 0] in possible]
     return min((HParams.load(PRESET_PREFIX + name) for name in names), key=lambda preset: _differences(hp, preset))
 
 
