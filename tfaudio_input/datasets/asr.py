@@ -63,6 +63,7 @@ class ASRDataSet(DataSet):
     """
 
     setting_groups = ("bucket", "asr")
+    own_fields: OwnFields
     default_x = "features"
 
     def __init__(
@@ -249,7 +250,6 @@ class ASRDataSet(DataSet):
                 f"pad_id={self.hp.pad_id} is also a token, so a loss can't tell where `tokens` end. Set subsampling "
                 f"and use CTCLoss, or serve token_lengths too, or set pad_id={self.blank_id}, which no text has."
             )
-        self.own_fields.check_targets(keys_in(y), {*keys, *keys_in(weights or ())}, self.rows[split])
         outputs = self.outputs(split)
         outputs[CTC_TARGETS] = Output("int32", (*outputs["tokens"].shape, 4))
         return TupleView(outputs, x, y, weights, finite, self.step_targets(split))

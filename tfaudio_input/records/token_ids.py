@@ -77,7 +77,7 @@ def _difference(first: Manifest, second: Manifest) -> str | None:
     if bool(_symbols(first)) != bool(_symbols(second)):
         return "different ids: one has a tokenizer's own, the other those of symbols. Convert both in the same way."
     if _symbols(first) != _symbols(second):
-        return "different symbols. Convert both with the same --symbols=FILE."
+        return "different symbols. Convert both with the same --symbols=FILE, or with --symbols=latin."
     if difference := probes_difference(first.tokenizer_probes, second.tokenizer_probes):
         return f"the ids of different tokenizers: {difference}. Convert both with the same tokenizer."
     return None

@@ -4,7 +4,7 @@ import re
 import unicodedata
 from collections.abc import Iterable
 from pathlib import Path
-from string import ascii_lowercase, ascii_uppercase
+from string import ascii_lowercase, ascii_uppercase, digits
 
 from tfaudio_input.errors import CorpusError, SettingsError, suggest
 from tfaudio_input.text.arpabet import ARPABET
@@ -16,6 +16,11 @@ LEARNT = "corpus"
 BUILT_IN = {
     "emotion_tts": ("_", "~", '"', *ascii_uppercase, *ascii_lowercase, *"!'(),-.:;? ", *sorted(ARPABET)),
     "tacotron2": ("_", "~", *ascii_uppercase, *ascii_lowercase, *"!'\"(),-.:;? "),
+    "latin": (
+        *("_", "~", *ascii_lowercase, *digits, *"!'\"(),-.:;? ", *"¡¿«»‘’“”„–—…"),
+        *filter(str.islower, map(chr, range(0xDF, 0x180))),  # The small letters of Latin-1 and Latin Extended-A.
+        *"șț",
+    ),
 }
 
 _PAD, _END = "<pad>", "<end>"
