@@ -10,6 +10,7 @@ import h5py
 import numpy as np
 import soundfile
 import soxr
+import xxhash
 
 from benchmarks.packing import FORMS, Clip
 from tfaudio_input import HParams, Records, convert, write_records
@@ -155,10 +156,11 @@ def _repeated_shard(examples, hp: HParams, folder: Path, copies: int) -> None:
         shard = dataclasses.replace(part.shard, name=one.manifest.shard_name(copy))
         os.link(one.storage.path(part.shard.name), folder / shard.name)
         numbers = np.arange(copy * size, (copy + 1) * size)
+        uids = [f"recording/{n:015d}".encode() for n in numbers.tolist()]
         own = {
-            "uid_bytes": np.frombuffer("".join(f"recording/{n:015d}" for n in numbers.tolist()).encode(), np.uint8),
+            "uid_bytes": np.frombuffer(b"".join(uids), np.uint8),
             "uid_size": np.full(size, 25, "<u4"),
-            "uid_hash": randomness.hashed(numbers, 1),
+            "uid_hash": np.array([xxhash.xxh3_64_intdigest(uid) for uid in uids], np.uint64),
             "audio_hash": randomness.hashed(numbers, 2),
         }
         if "speaker" in one.manifest.schema:
