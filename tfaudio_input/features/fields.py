@@ -1,5 +1,7 @@
 """A whole waveform to the fields that a record stores of it."""
 
+import functools
+
 import numpy as np
 from numpy.typing import ArrayLike
 
@@ -34,13 +36,19 @@ def spectrograms(samples: ArrayLike, hp: HParams) -> dict[str, np.ndarray]:
         )
     if not np.abs(samples).max() <= np.float32(MAX_AMPLITUDE):
         raise BadInputError("The waveform holds NaN, infinite or huge samples. Give floats in ±1.")
-    if "waveform" in hp.store:
-        hp = hp.replace(store=[kind for kind in hp.store if kind != "waveform"] or ["mel"])
+    hp, maker = _without_waveform(hp)
     with blaming("The waveform"):
         source = samples.astype(np.float32, copy=False).reshape(len(samples), -1)
         waveform = level.trimmed(mixed_down(source, hp.channels), hp)
-        fields = scaled_fields(waveform, level.peak_of(waveform), hp, stored_spectrograms(hp))
+        fields = scaled_fields(waveform, level.peak_of(waveform), hp, maker)
     return {name: values[:] for name, values in fields.items() if name != END_FRAMES}
+
+
+@functools.lru_cache(maxsize=16)
+def _without_waveform(hp: HParams) -> tuple[HParams, Spectrograms | None]:
+    """Kept, since checking settings takes longer than a clip's spectrogram."""
+    hp = hp.replace(store=[kind for kind in hp.store if kind != "waveform"] or ["mel"])
+    return hp, stored_spectrograms(hp)
 
 
 def stored_spectrograms(hp: HParams) -> Spectrograms | None:
