@@ -12,6 +12,7 @@ from tfaudio_input.datasets.prediction.padded import Lengths, Results, whole_res
 from tfaudio_input.datasets.prediction.windows import window_results, windows_for
 from tfaudio_input.datasets.views import Keys
 from tfaudio_input.errors import SettingsError
+from tfaudio_input.plan.selection import repeated_records
 
 _log = logging.getLogger("tfaudio_input")
 
@@ -25,6 +26,10 @@ def predict(data: Job, model: Any, split: str, x: Keys, lengths: Lengths | None,
     inputs = Inputs(data, x, runner)
     if lengths and not inputs.timed:
         raise SettingsError(f"lengths has nothing to map: no input ({', '.join(inputs.keys)}) has a time axis.")
+    if split == "all":  # A job of fixed length leaves out even here what it would have to cut.
+        chosen = data.selection.in_subset & ~repeated_records(data.store, data.selection.in_subset)
+        chosen[rows] = False
+        _report(data, np.flatnonzero(chosen), f"{type(data).__name__} can't serve whole")
     rows = _having_inputs(inputs, rows)
     if not len(rows):
         return {}

@@ -9,6 +9,7 @@ import numpy as np
 from tfaudio_input.errors import SettingsError
 
 Shape = tuple[int | None, ...]
+MAX_KEPT_SHAPES = 64
 
 
 class Model:
@@ -29,6 +30,10 @@ class Model:
         self._structure: Any = None
         self.backend = keras.backend.backend() if keras and is_keras else None
         self.compiles = is_keras and (self.backend == "jax" or bool(model.jit_compile))
+        self._shapes: set[tuple[Shape, ...]] = set()
+        if self.backend == "torch":  # Keras's `predict` does this, and `predict_on_batch` doesn't.
+            model.eval()
+            self._call = sys.modules["torch"].no_grad()(self._call)
         self._inputs = list(getattr(model, "inputs", None) or []) if is_keras else []
         # A Sequential without an Input has the shapes of the first batch that it saw, and takes others too.
         if is_keras and isinstance(model, keras.Sequential) and any(each.shape[0] for each in self._inputs):
@@ -55,6 +60,8 @@ class Model:
             self.compiles = False
 
     def run(self, x: Any, rows: int) -> list[np.ndarray]:
+        if self.backend == "jax":
+            self._forget_old_shapes(x)
         result = self._call(x)
         self._structure = result
         outputs = [np.asarray(leaf) for leaf in _leaves(result)]
@@ -68,6 +75,13 @@ class Model:
 
     def arranged(self, outputs: list[np.ndarray]) -> Any:
         return _rebuilt(self._structure, iter(outputs))
+
+    def _forget_old_shapes(self, x: Any) -> None:
+        """JAX keeps the code of every shape, and batches in order of length never come back to one."""
+        self._shapes.add(tuple(leaf.shape for leaf in _leaves(x)))
+        if len(self._shapes) > MAX_KEPT_SHAPES:
+            self._model.make_predict_function(force=True)
+            self._shapes.clear()
 
 
 def _leaves(structure: Any) -> Iterator[Any]:

@@ -2,6 +2,7 @@
 
 import functools
 import logging
+import operator
 from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple
 
@@ -17,7 +18,7 @@ Results = Iterator[tuple[int, list[np.ndarray]]]  # Each record, with the model'
 
 TRIAL_ROWS = 3
 TOLERANCE = 1e-4  # Of an output's largest value. Another batch shape alone changes float32 sums by less.
-MAX_COMPILED_LENGTHS = 200
+MAX_COMPILED_LENGTHS = 500
 _REMEDY = "Give the model the lengths (as in x=['features', 'lengths']) and mask by them"
 _log = logging.getLogger("tfaudio_input")
 
@@ -67,7 +68,8 @@ def _go_without_padding(model: Model, distinct_lengths: int, objection: str | No
             f"{objection}. Without padding, {model.backend} would compile the model for each of {distinct_lengths:,} "
             "lengths. Pass pad=False to wait for that, or pad=True to accept the change."
         )
-    _log.warning("predict batches only records of equal length, which is exact but slower. %s.", objection)
+    cost = f"compiles the model {distinct_lengths} times" if model.compiles else "is slower"
+    _log.warning("%s. So that results are exact, predict batches only equal lengths, which %s.", objection, cost)
 
 
 def _runs(model: Model, inputs: Inputs, plans: Sequence[Plan]) -> Iterator[_Run]:
@@ -130,6 +132,8 @@ def _find_cuts(model: Model, trials: Sequence[_Run], lengths: Lengths | None) ->
             if len(set(own)) > 1 or (declared and not inputs_vary and declared[number][axis] is None):
                 if key := next((key for key in sizes if sizes[key] == own), None):
                     cuts.append(_Cut(number, axis, key))
+                elif not lengths and (factor := _whole_factor(sizes[first], own)):
+                    cuts.append(_Cut(number, axis, first, functools.partial(operator.mul, factor)))
                 else:
                     others.append(_Cut(number, axis, first, lengths))
     if not lengths:
@@ -143,6 +147,12 @@ def _find_cuts(model: Model, trials: Sequence[_Run], lengths: Lengths | None) ->
         shapes = enumerate(output.shape[1:] for output in trials[0].outputs)
         others = [_Cut(number, 1 + shape.index(size), first) for number, shape in shapes if size in shape]
     return cuts + [cut._replace(mapped=lengths) for cut in others], True
+
+
+def _whole_factor(inputs: list[int], outputs: list[int]) -> int | None:
+    """The output steps per input step of a model that upsamples. Lower rates may round either way."""
+    factor = outputs[0] // inputs[0]
+    return factor if len(set(inputs)) > 1 and [factor * size for size in inputs] == outputs else None
 
 
 def _change(exact: np.ndarray, padded: np.ndarray) -> float:
