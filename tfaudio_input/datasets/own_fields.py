@@ -7,6 +7,7 @@ import numpy as np
 
 from tfaudio_input.batch.assembly import Assembler, Batch
 from tfaudio_input.batch.fields import Fields
+from tfaudio_input.datasets.views import Keys, keys_in
 from tfaudio_input.datasets.whole import WholeFields
 from tfaudio_input.delivery.stream import Output
 from tfaudio_input.errors import SettingsError
@@ -94,8 +95,10 @@ class OwnFields:
         """For each of `keys` whose mask is not among them, the [records] mask of those without a value."""
         return {name: lacks for name, lacks in self._gaps.items() if name in keys and mask_of(name) not in keys}
 
-    def check_targets(self, targets: Collection[str], keys: Collection[str], rows: np.ndarray) -> None:
-        """Refuses a target whose fillers a loss would take for values. `keys` are all that model and loss get."""
+    def check_targets(self, x: Keys, y: Keys, sample_weight: Keys | None, rows: np.ndarray) -> None:
+        """Refuses a target whose fillers a loss would take for values. It takes the arguments of `keras`."""
+        targets = keys_in(y)
+        keys = [*keys_in(x), *targets, *keys_in(sample_weight or ())]
         for name, lacks in self.lacking(keys).items():
             is_weighted = name == "labels" and "class_weights" in keys  # They are 0 for no class.
             if name in targets and not is_weighted and (count := np.count_nonzero(lacks[rows])):
