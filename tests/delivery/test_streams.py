@@ -2,13 +2,15 @@
 
 import gc
 import itertools
+import os
+import threading
 import weakref
 
 import numpy as np
 import pytest
 import tensorflow as tf
 
-from tfaudio_input.delivery.policy import MAX_BATCHES_PER_CALL, Load, policy_for
+from tfaudio_input.delivery.policy import MAX_BATCHES_PER_CALL, Load, Policy, policy_for
 from tfaudio_input.delivery.stream import Fetcher, Output, Stream, generate
 from tfaudio_input.delivery.tf_data import as_dataset
 
@@ -115,3 +117,23 @@ def test_tensorflow_does_not_keep_the_stream_of_a_dropped_dataset(source):
     del stream
     collect()
     assert fetcher() is None
+
+
+@pytest.mark.parametrize("cores", [2, 24])
+def test_a_users_map_with_autotune_gets_every_core_while_all_our_reads_block(monkeypatch, cores):
+    monkeypatch.setattr(os, "cpu_count", lambda: cores)
+    met = threading.Event()
+    barrier = threading.Barrier(cores, met.set, timeout=30)
+
+    def fetch(number):
+        assert number < cores or met.wait(30)
+        return [np.full((1, 1), number, np.float32)]
+
+    def meet(batch):
+        if batch[0, 0] < cores:
+            barrier.wait()
+        return batch
+
+    stream = Stream(fetch, {"x": Output("float32", (1, 1))}, None, lambda named: named["x"], Policy(2, 1))
+    dataset = as_dataset(stream).map(lambda batch: tf.numpy_function(meet, [batch], tf.float32), tf.data.AUTOTUNE)
+    assert numbers(dataset, 2 * cores) == list(range(2 * cores))

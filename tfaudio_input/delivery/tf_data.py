@@ -113,10 +113,11 @@ def as_dataset(stream: Stream) -> tf.data.Dataset:
     else:
         dataset = dataset.take(stream.count).apply(tf.data.experimental.assert_cardinality(stream.count))
     options = tf.data.Options()
-    # A read blocks its thread, which must not be one that the model needs.
-    options.threading.private_threadpool_size = max(stream.policy.threads, os.cpu_count() or 1)
+    # A read blocks its thread, which must not be one that the model needs, or a stage that the user adds.
+    options.threading.private_threadpool_size = threads = stream.policy.threads + (os.cpu_count() or 1)
     # The autotuner would buffer dozens of batches, and closing an iterator can wait out its sleep of up to a minute.
     options.autotune.enabled = False
+    options.autotune.initial_parallelism = threads  # Without the autotuner, this is what AUTOTUNE stands for.
     return dataset.with_options(options)
 
 
