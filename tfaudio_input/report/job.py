@@ -8,6 +8,7 @@ from tfaudio_input.datasets.speaker import SpeakerDataSet
 from tfaudio_input.datasets.tts import TFDataSet
 from tfaudio_input.datasets.vocoder import VocoderDataSet
 from tfaudio_input.datasets.wavenet import WaveNetDataSet
+from tfaudio_input.features.whisper import END_FRAMES
 from tfaudio_input.records.schema import INPUTS, LINEAR, MEL, SOFT_EMOTION, WAVEFORM, is_audio
 from tfaudio_input.records.store import Store
 from tfaudio_input.settings import HParams
@@ -91,7 +92,7 @@ def _possible(store: Store, hp: HParams) -> list[Job]:
     # The default preset may not have been chosen, so waveforms without text are no sign of synthesis.
     suits_synthesis = INPUTS in fields or hp.preset != DEFAULT_PRESET
     # Whisper's padded features can't be made from a spectrogram that was stored without its end.
-    can_be_padded = hp.preset != "whisper" or has_waveforms or f"{MEL}/end" in fields
+    can_be_padded = hp.preset != "whisper" or has_waveforms or END_FRAMES in fields
     allowed: dict[Job, object] = {
         TFDataSet: fields & {MEL, LINEAR} or (has_waveforms and suits_synthesis),
         EmotionDataSet: has_features and has_labels,
