@@ -27,7 +27,7 @@ EXCLUDE, HOURS = "exclude, a tenth of the uids", "max_hours=100"
 
 
 def _labelled(inputs, count: int) -> Path:
-    """Like `Inputs.many`, with two scalar fields. Beside the records are an exclude file and the same facts as a table."""
+    """Like `Inputs.many`, with two scalar fields. Beside the records are an exclude file and the peer's table."""
     hp = HParams(num_mels=1, store=["mel"], records_per_shard=SHARD_RECORDS)
 
     def make(folder: Path) -> None:

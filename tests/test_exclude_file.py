@@ -82,6 +82,9 @@ def test_uids_that_match_nothing_are_reported(plain, tmp_path, caplog):
     assert (selection.dropped, selection.unmatched) == ({"listed in exclude": 1}, ["a1.wav", "7"])
     assert "no record has 2 of its uids: 'a1.wav' (line 3), '7' (line 4)" in caplog.text
     assert describe(plain.url, hp)["unmatched"] == ["a1.wav", "7"]
+    (tmp_path / "bad.txt").write_text("uid,reason\n,hum\n")
+    TFDataSet(hp, plain.url)
+    assert "lists no uids" in caplog.text
 
 
 @pytest.fixture(scope="module")

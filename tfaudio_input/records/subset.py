@@ -44,6 +44,8 @@ def subset_of(store: Store, hp: HParams, where: Where | None = None) -> Subset:
                 *(hp.exclude, f"{len(lines):,}", shown + ", ..." * (len(lines) > _MAX_UIDS_SHOWN)),
                 *(store.url, store.uid(0)),
             )
+        elif not reasons[EXCLUDED].any():
+            _log.warning("%s lists no uids, so it leaves nothing out.", hp.exclude)
     if hp.speakers:
         reasons["not among speakers"] = ~_with_speakers(store, hp.speakers)
     if hp.emotions:
