@@ -1,5 +1,9 @@
 """Pitch and energy, against signals whose pitch is known and against librosa."""
 
+import fcntl
+import tempfile
+from concurrent.futures import ThreadPoolExecutor, wait
+
 import librosa
 import numpy as np
 import pytest
@@ -8,6 +12,7 @@ import soundfile
 from tests.features.audio import voice
 from tfaudio_input import HParams, longarray
 from tfaudio_input.features import energy, pitch, spectrograms
+from tfaudio_input.features.librosa_import import load_librosa
 
 STORE = ["mel", "pitch", "energy"]
 FRAMINGS = [
@@ -122,3 +127,14 @@ def test_the_default_agrees_with_pyin_on_real_speech(corpora, pattern):
     assert both.sum() >= 0.8 * (theirs > 0).sum()
     assert (np.abs(np.log2(ours[both] / theirs[both])) <= 1 / 12).mean() >= 0.9
     assert (ours[theirs == 0] > 0).mean() < 1 / 3  # Calling every frame voiced would pass the other two.
+
+
+def test_librosa_is_not_imported_while_another_process_may_be_compiling_it(tmp_path, monkeypatch):
+    monkeypatch.setattr(tempfile, "tempdir", str(tmp_path))
+    load_librosa.__wrapped__()
+    with ThreadPoolExecutor(1) as threads:
+        with next(tmp_path.iterdir()).open() as lock:
+            fcntl.flock(lock, fcntl.LOCK_EX)
+            waiting = threads.submit(load_librosa.__wrapped__)
+            assert not wait([waiting], timeout=0.2).done
+        assert waiting.result() is librosa

@@ -8,6 +8,7 @@ from numpy.lib.stride_tricks import sliding_window_view
 
 from tfaudio_input.audio.channels import mono
 from tfaudio_input.features.framing import Framing, frame_counts
+from tfaudio_input.features.librosa_import import load_librosa
 from tfaudio_input.longarray import LongArray
 from tfaudio_input.settings import HParams
 
@@ -51,11 +52,9 @@ def _stretch(waveform: LongArray, start: int, stop: int) -> np.ndarray:
 
 
 def _pyin(samples: np.ndarray, length: int, hp: HParams) -> np.ndarray:
-    from librosa import pyin  # It takes seconds to import.
-
     # librosa refuses a step between frames that is wider than the range.
     widest_step = math.log2(hp.max_pitch / hp.min_pitch) - 1 / 12
-    return pyin(
+    return load_librosa().pyin(
         samples,
         fmin=hp.min_pitch,
         fmax=hp.max_pitch,
@@ -70,8 +69,6 @@ def _pyin(samples: np.ndarray, length: int, hp: HParams) -> np.ndarray:
 
 def _yin(samples: np.ndarray, length: int, hp: HParams) -> np.ndarray:
     """[2, frames]: the pitch and the periodicity of frames of `length` samples, one hop apart."""
-    from librosa import yin  # It takes seconds to import.
-
     rate = max(_MIN_YIN_RATE, round(_SAMPLES_PER_PERIOD * hp.max_pitch))
     width = math.ceil(_PERIODS_PER_FRAME * rate / hp.min_pitch)
     middles = np.arange(length // 2, len(samples) - length // 2 + 1, hp.hop_length)
@@ -79,7 +76,7 @@ def _yin(samples: np.ndarray, length: int, hp: HParams) -> np.ndarray:
     samples = np.pad(soxr.resample(samples, hp.sample_rate, rate, "LQ"), width)
     starts = np.rint(middles * (rate / hp.sample_rate)).astype(int) + width - width // 2
     frames = _centred_frames(samples, starts, width)
-    pitch = yin(
+    pitch = load_librosa().yin(
         frames.ravel(),
         fmin=hp.min_pitch,
         fmax=hp.max_pitch,
