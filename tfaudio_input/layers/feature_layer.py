@@ -61,7 +61,7 @@ class FeatureLayer(keras.layers.Layer):
         if kwargs.get("dtype") not in (None, "float32"):
             raise SettingsError(f"FeatureLayer computes in float32, and not in {kwargs['dtype']}. Leave dtype out.")
         _check_settings(hp)
-        self.hp = HParams(store=["mel"], **_settings_of_features(hp))
+        self.hp = HParams(**_settings_of_features(hp))
         given = from_tables(hp.transforms) if transforms is None else checked_transforms(transforms)
         self._normalizations = normalizations_among(given)
         self._statistics = checked_statistics(statistics, self._normalizations, hp.mel_width)
@@ -179,7 +179,7 @@ class FeatureLayer(keras.layers.Layer):
 
 def _settings_of_features(hp: HParams) -> dict[str, Any]:
     """Defaults never change, so a saved layer needs only the others."""
-    return hp.non_default("audio", "level", "spectrogram") | {"pad_to_seconds": hp.pad_to_seconds}
+    return hp.non_default("audio", "level", "spectrogram") | {"store": ["mel"], "pad_to_seconds": hp.pad_to_seconds}
 
 
 def _check_settings(hp: HParams) -> None:

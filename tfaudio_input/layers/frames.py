@@ -22,7 +22,8 @@ def frame_numbers(hp: HParams, samples: Tensor) -> Tensor:
     first = _samples_of_first_frame(hp)
     # Slicing finds their number for sizes that are only known when the graph runs, and never gets below none.
     lengths_that_add_a_frame = ops.arange(samples + 1, dtype="int32")[first :: hp.hop_length]
-    return ops.pad((lengths_that_add_a_frame - first) // hp.hop_length + 1, [(1, 0)])
+    numbers = ops.pad((lengths_that_add_a_frame - first) // hp.hop_length + 1, [(1, 0)])
+    return numbers[: 2 * samples + 1]  # No samples make no frame, even a centred one.
 
 
 class Frames:
@@ -35,18 +36,20 @@ class Frames:
         signal: [batch, samples], with at least one sample.
         lengths: int32 [batch].
         numbers: int32 [frames], the frames to cut.
+        span: `cut` gives at least so many samples from each frame's start on.
 
     Attributes:
         blocks: [blocks, block size], of all rows.
-        index: int32 [batch, frames, blocks per frame], into `blocks`.
+        index: int32 [batch, frames, blocks per span], into `blocks`.
     """
 
-    def __init__(self, framing: Framing, signal: Tensor, lengths: Tensor, numbers: Tensor) -> None:
+    def __init__(self, framing: Framing, signal: Tensor, lengths: Tensor, numbers: Tensor, span: int) -> None:
         batch, samples = ops.shape(signal)
         size = math.gcd(framing.length, framing.hop)
+        self._in_frame, in_span = framing.length // size, math.ceil(span / size)
         skipped = max(-framing.lead, 0) // size + 1  # Blocks before the first frame, whose lead may be negative.
         lead = framing.lead + skipped * size
-        in_tail = framing.length // size + skipped + 2
+        in_tail = self._in_frame + skipped + 2
         in_body = (lead + samples) // size + 1
         lengths = lengths[:, None]
         # A tail begins one whole block before the row's end, so that each sample in use follows its real predecessor.
@@ -58,19 +61,20 @@ class Frames:
         self.blocks = ops.reshape(ops.concatenate([head, signal, gap, tail], axis=1), (-1, size))
 
         firsts = numbers[:, None] * (framing.hop // size) + skipped
-        wanted = (firsts + ops.arange(framing.length // size, dtype="int32"))[None]
+        wanted = (firsts + ops.arange(in_span, dtype="int32"))[None]
         into_tail = wanted - tail_start[:, None]
         in_row = ops.where(into_tail > 0, in_body + ops.minimum(into_tail, in_tail - 1), wanted)
         self.index = in_row + (ops.arange(batch, dtype="int32") * (in_body + in_tail))[:, None, None]
-        self._shape = (batch, ops.shape(numbers)[0], framing.length)
+        self._shape = (batch, ops.shape(numbers)[0], in_span * size)
 
     def cut(self, blocks: Tensor) -> Tensor:
-        """[batch, frames, length] of `self.blocks`, or of values computed from them sample by sample."""
+        """[batch, frames, span or more] of `self.blocks`, or of values computed from them sample by sample."""
         return ops.reshape(ops.take(blocks, self.index, axis=0), self._shape)
 
     def means(self) -> Tensor:
         """[batch, frames, 1]."""
-        return ops.mean(ops.take(ops.mean(self.blocks, axis=1), self.index, axis=0), axis=2, keepdims=True)
+        of_blocks = ops.take(ops.mean(self.blocks, axis=1), self.index[:, :, : self._in_frame], axis=0)
+        return ops.mean(of_blocks, axis=2, keepdims=True)
 
     def first_samples(self) -> Tensor:
         """[batch, frames, 1]."""

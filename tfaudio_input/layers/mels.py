@@ -52,19 +52,21 @@ class Mels:
         signal = samples if hp.preemphasis_per_frame else _emphasized(samples, hp.preemphasis)
         if hp.peak is not None or hp.min_rms_db is not None or hp.waveform_scale != 1:
             signal = signal * gains
-        frames = Frames(self._framing, signal, lengths, numbers)
+        # Longer frames, which the window zeroes, cost less than padding each one for the FFT.
+        span = hp.win_length if self._fourier_matrices else hp.n_fft
+        frames = Frames(self._framing, signal, lengths, numbers, span)
         means = frames.means() if hp.remove_dc else 0.0
         mels = self._compressed(ops.matmul(self._spectrum(self._before_window(frames, means)), self._filters))
         if hp.num_cepstra:
             mels = ops.matmul(mels, self._cepstral_transform)
         if not hp.log_energy:
             return mels
-        energy = ops.sum(ops.square(frames.cut(frames.blocks) - means), axis=2, keepdims=True)
+        energy = ops.sum(ops.square(frames.cut(frames.blocks)[:, :, : hp.win_length] - means), axis=2, keepdims=True)
         log_energy = self._compressed(ops.maximum(energy, hp.energy_floor))
         return ops.concatenate([log_energy, mels[:, :, 1:] if hp.num_cepstra else mels], axis=2)
 
     def _before_window(self, frames: Frames, means: Tensor) -> Tensor:
-        """[batch, frames, win_length], less their means and pre-emphasised within, where the settings say so."""
+        """The frames, less their means and pre-emphasised within, where the settings say so."""
         hp = self._hp
         k = hp.preemphasis if hp.preemphasis_per_frame else 0.0
         # Frames overlap, so it is less work to pre-emphasise the blocks. Only each frame's first sample differs.
@@ -79,7 +81,8 @@ class Mels:
         if self._fourier_matrices:
             real, imaginary = (ops.matmul(frames, matrix) for matrix in self._fourier_matrices)
         else:
-            real, imaginary = ops.rfft(ops.multiply(frames, self._window), hp.n_fft)
+            window = np.pad(self._window, (0, frames.shape[2] - hp.win_length))
+            real, imaginary = ops.rfft(ops.multiply(frames, window), hp.n_fft)
         power = ops.square(real) + ops.square(imaginary)
         if hp.power_epsilon:
             power = power + hp.power_epsilon
