@@ -1,6 +1,5 @@
 """`Job`: the records that a dataset serves, their order, and the state to resume from."""
 
-import contextlib
 import dataclasses
 import logging
 import math
@@ -18,16 +17,16 @@ from tfaudio_input.batch.fields import Fields
 from tfaudio_input.datasets.speaker_ids import speaker_ids
 from tfaudio_input.datasets.state import ORDER_VERSION, State, whole_number
 from tfaudio_input.datasets.statistics import training_statistics
+from tfaudio_input.datasets.summary import summary_of
 from tfaudio_input.datasets.transform_checks import check_transforms_fit, has_frames
 from tfaudio_input.datasets.unused_settings import SHARED_SETTINGS, unused_settings
 from tfaudio_input.delivery.stream import Output
-from tfaudio_input.display import Summary, counted, duration, first_names
 from tfaudio_input.errors import SettingsError, suggest
 from tfaudio_input.plan.mix import Mix
 from tfaudio_input.plan.schedule import Plan, Schedule, TooFewItemsError
 from tfaudio_input.plan.selection import repeated_records, select
 from tfaudio_input.plan.splits import TRAIN
-from tfaudio_input.records.columns import Where, seconds_of
+from tfaudio_input.records.columns import Where
 from tfaudio_input.records.schema import SPECTROGRAMS, STORE_FIELDS, Field
 from tfaudio_input.records.store import Locations, Store
 from tfaudio_input.records.subset import subset_of
@@ -72,10 +71,10 @@ class Job(ABC):
         return {**vars(self), "_schedules": {}}  # Plans are functions, and are made again on first use.
 
     def __repr__(self) -> str:
-        return self._summary().text()
+        return summary_of(self).text()
 
     def _repr_html_(self) -> str:
-        return self._summary().html()
+        return summary_of(self).html()
 
     @classmethod
     def for_inspection(cls, hp: HParams, path: Locations, **arguments: Any) -> Self:
@@ -265,26 +264,6 @@ class Job(ABC):
         if not self.selection.in_subset.all():  # What is chosen counts, and not how it was said.
             parts.append(xxhash.xxh3_64_hexdigest(np.packbits(self.selection.in_subset).data))
         return fingerprint([*parts, *self.transforms.identity()])
-
-    def _summary(self) -> Summary:
-        if not hasattr(self, "selection"):  # A debugger may ask while the constructor runs.
-            return Summary(type(self).__name__, {})
-        seconds, lines = seconds_of(self.store, self.hp), {}
-        for split, rows in self.selection.rows.items():
-            figures = [counted(len(rows), "record")]
-            if hours := np.nansum(seconds[rows]) / 3600:
-                figures.append(duration(hours))
-            with contextlib.suppress(SettingsError):  # It may have too few records for a batch.
-                figures.append(counted(self.schedule(split).steps, "step"))
-                lines.setdefault("keys", ", ".join(self.outputs(split)))
-            lines[split] = ", ".join(figures) if len(rows) or split == "train" else ""
-        lines |= self.selection.left_out_in_words()
-        lines["keys"] = lines.pop("keys", "")
-        classes = getattr(self, "classes", [])
-        lines["speakers"] = first_names(self.speakers)
-        lines["classes"] = "" if classes == self.speakers else first_names(classes)
-        lines["transforms"] = ", ".join(type(each).__name__ for each in self.transforms.transforms)
-        return Summary(f"{type(self).__name__} of {self.store.url}", lines)
 
     def _log_shared_speakers(self) -> None:
         if names := self.selection.shared_speakers:

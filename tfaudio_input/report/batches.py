@@ -22,7 +22,7 @@ def batch_summary(data: DataSet, split: str) -> dict[str, Any]:
     numeric = {key: output for key, output in outputs.items() if output.dtype != "string"}
     features = ""
     if "features" in outputs:
-        features = data.fields.transformed[0] if isinstance(data, ASRDataSet) else data.fields.features_field()
+        features = next(iter(data.fields.transformed)) if isinstance(data, ASRDataSet) else data.fields.features_field()
     axes = _padded_axes(data, features)
     assembler = data.open_assembler()
     steps = np.linspace(0, schedule.steps - 1, min(schedule.steps, MAX_STEPS)).round().astype(int).tolist()
