@@ -36,7 +36,7 @@ class Command:
 
 
 def _convert_flags(values: flags.FlagValues) -> None:
-    flags.DEFINE_string("corpus", None, "The corpus: a folder, or a table or list of audio files.", values)
+    flags.DEFINE_string("corpus", None, "The corpus: a folder, a table or list of audio files, or records.", values)
     flags.DEFINE_string("out", None, "The records folder: a path or an fsspec URL.", values)
     flags.DEFINE_string("format", None, "The corpus's layout, where it can't be recognised.", values)
     flags.DEFINE_string("columns", None, _COLUMNS_HELP, values)
@@ -58,11 +58,7 @@ def _writing_flags(values: flags.FlagValues, overwrite_help: str) -> None:
 
 
 def _convert(values: flags.FlagValues) -> None:
-    from tfaudio_input.conversion.transaction import manifest_at
-    from tfaudio_input.records.storage import open_storage
-
-    adds_to_records = values.append and values.out and manifest_at(values.out)
-    hp = HParams.from_flags(open_storage(values.out).url if adds_to_records else None, flag_values=values)
+    hp = HParams.from_flags(_records_with_settings(values), flag_values=values)
     if not (values.out or values.dry_run):
         raise SettingsError("--out is missing. Name the records folder, or pass --dry_run.")
     if hp.transforms:  # The records keep them, so a mistake would show only in training.
@@ -76,6 +72,17 @@ def _convert(values: flags.FlagValues) -> None:
     ):
         summary = api.convert(values.corpus, values.out, hp, executor=executor, **options)
     print(f"{summary}\nTook {time.monotonic() - began:.1f} s.")
+
+
+def _records_with_settings(values: flags.FlagValues) -> str | None:
+    """The records whose settings hold where none are given: those that are read, or those that are added to."""
+    from tfaudio_input.conversion.from_records import is_records
+    from tfaudio_input.conversion.transaction import manifest_at
+    from tfaudio_input.records.storage import open_storage
+
+    if is_records(values.corpus, values.out, values.format):
+        return open_storage(values.corpus).url
+    return open_storage(values.out).url if values.append and values.out and manifest_at(values.out) else None
 
 
 @contextlib.contextmanager

@@ -6,11 +6,9 @@ from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
-import xxhash
 
 from tfaudio_input.conversion.append_fields import FieldsInUse
 from tfaudio_input.conversion.kept_shards import shard_indexes
-from tfaudio_input.conversion.record import Record
 from tfaudio_input.conversion.rejected_list import EarlierRejections, list_and_check, rows_of, write_rows
 from tfaudio_input.conversion.shards import ShardResult, ShardTarget, ShardWriter, write_shard
 from tfaudio_input.conversion.stamps import uid_hashes
@@ -19,10 +17,9 @@ from tfaudio_input.conversion.transaction import Transaction
 from tfaudio_input.corpus import Rejection
 from tfaudio_input.corpus.paths import some
 from tfaudio_input.errors import RecordsError, SettingsError
-from tfaudio_input.records.example import piece_of
-from tfaudio_input.records.former import with_departed
+from tfaudio_input.records.former import read_former, with_departed
 from tfaudio_input.records.manifest import FORMAT_VERSION, Shard
-from tfaudio_input.records.schema import CATEGORIES, LENGTHS, SPLITS
+from tfaudio_input.records.schema import CATEGORIES
 from tfaudio_input.records.shard import ShardScan
 from tfaudio_input.records.storage import Location
 from tfaudio_input.records.store import Store
@@ -60,7 +57,7 @@ class Append:
         self.earlier_rejections = EarlierRejections(self.folder.storage, self.manifest)
         self.written: set[str] = set()  # The uids in the new shards.
         self._results: list[ShardResult] = []
-        self._first_number = max(map(_number_of, self.manifest.shards)) + 1
+        self._first_number = max(shard.number for shard in self.manifest.shards) + 1
         if hp:
             self._check_settings(hp)
 
@@ -80,25 +77,6 @@ class Append:
             return None
         (text,) = self.fields.reader.values(np.array([row]), ["text"])["text"]
         return None if text is None else text.decode(errors="replace")
-
-    def differences(self, row: int, record: Record) -> set[str]:
-        """The values of `record` that the stored one lacks or has otherwise. Added fields are the records' own."""
-        store, names = self.store, set()
-        for name in record.fields.keys() - {"uid", *LENGTHS}:
-            data = piece_of(name, record.features[name]).views()
-            if name in CATEGORIES:
-                number = store.column(name)[row]
-                is_same = b"".join(data).decode() == (store.categories[name][number] if number >= 0 else "")
-            else:
-                digest = xxhash.xxh3_64()
-                for part in data:
-                    digest.update(part)
-                is_same = name in store.schema and store.places(name).hashes[row] == digest.intdigest()
-            if not is_same:
-                names.add(name)
-        if "split" in record.notes and record.notes["split"] != SPLITS[store.column("split")[row]]:
-            names.add("split")
-        return names - self.manifest.additions.keys()
 
     def refusal(self, changes: Sequence[tuple[str, str]]) -> RecordsError:
         """The error for the uids, each with what has changed about it."""
@@ -169,8 +147,9 @@ class Append:
             elif len(positions) < shard.records:
                 source = fingerprint([shard.digest, positions.tolist()])
                 fill = partial(self._copy_without, shard, set(positions.tolist()))
-                change.add(write_shard(change.target(_number_of(shard)), source, fill), shard.append)
-        number = max(shard.append for shard in self.manifest.shards) + 1
+                change.add(write_shard(change.target(shard.number), source, fill), shard.append)
+        former = read_former(self.folder).rows["append"]
+        number = max(int(former.max(initial=0)), *(shard.append for shard in self.manifest.shards)) + 1
         for result in self._results:
             change.add(result, number)
 
@@ -206,10 +185,6 @@ class Append:
         hashes = self.store.column("uid_hash")
         order = np.argsort(hashes)
         return order, hashes[order]
-
-
-def _number_of(shard: Shard) -> int:
-    return int(shard.name.removeprefix("shard-").partition(".")[0])
 
 
 def _uids_in(result: ShardResult) -> list[str]:

@@ -4,7 +4,7 @@ import dataclasses
 from collections.abc import Collection, Iterable
 
 from tfaudio_input.conversion.append import Append
-from tfaudio_input.conversion.append_fields import FieldsInUse, stored_encoder, with_symbols_of
+from tfaudio_input.conversion.append_fields import FieldsInUse, differences, stored_encoder, with_symbols_of
 from tfaudio_input.conversion.known_utterances import compare
 from tfaudio_input.conversion.labels import Labelled, Labeller, soft_labels_of
 from tfaudio_input.conversion.record import Record
@@ -97,7 +97,8 @@ class AppendSurvey(Survey):
             record = Record(self._hp)
             try:
                 labeller.put_given(record, utterance)
-                different = self.append.differences(self.comparison.rows[utterance.uid], record)
+                different = differences(self.append.store, self.comparison.rows[utterance.uid], record)
+                different -= self.append.manifest.additions.keys()  # Those were set on purpose.
             except (BadInputError, KeyError):  # A value of another type, or a class that the records lack.
                 different = {"labels"}
             if different:

@@ -7,12 +7,15 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+import xxhash
 
+from tfaudio_input.conversion.alignments import holds_phones
 from tfaudio_input.conversion.record import Record
 from tfaudio_input.conversion.soft_labels import class_name, stored_label
 from tfaudio_input.corpus.paths import some
 from tfaudio_input.errors import BadInputError, SettingsError
 from tfaudio_input.records import schema
+from tfaudio_input.records.example import piece_of
 from tfaudio_input.records.manifest import Manifest
 from tfaudio_input.records.reader import Reader
 from tfaudio_input.records.schema import CATEGORIES, SOFT_EMOTION, Field, has_mask, mask_of
@@ -29,7 +32,7 @@ def made_by_conversion(manifest: Manifest) -> set[str]:
     """The fields that come from an utterance's audio and text."""
     names = {name for name in manifest.schema if schema.is_standard_array(name) or "/" in name}
     names |= {"uid", "text", *schema.LENGTHS} | {schema.PITCH, schema.ENERGY} & {*manifest.hp.store}
-    return names | ({schema.DURATIONS} if (manifest.text_encoder or {}).get("phones") else set())
+    return names | ({schema.DURATIONS} if holds_phones(manifest) else set())
 
 
 class FieldsInUse:
@@ -58,7 +61,7 @@ class FieldsInUse:
         for name in record.fields.keys() & self.schema.keys():
             given, wanted = record.fields[name], self.schema[name]
             if not given.is_text and (given.dtype, given.stored_as) != (wanted.dtype, wanted.stored_as):
-                _put_like(record, name, _cast(np.asarray(record.features[name]), wanted), wanted)
+                put_like(record, name, _cast(np.asarray(record.features[name]), wanted), wanted)
             wanted.merged(record.fields[name], name)
 
     def complete(self, record: Record) -> None:
@@ -69,7 +72,7 @@ class FieldsInUse:
                 continue
             if not is_given:
                 empty = b"" if field.dtype == "bytes" else ""
-                _put_like(record, name, empty if field.is_text else field.filler(), field)
+                put_like(record, name, empty if field.is_text else field.filler(), field)
             lacks_mask = name in self._masked and mask_of(name) not in record.fields
             if lacks_mask or not (is_given or field.is_text):
                 record.put(mask_of(name), np.float32(is_given))
@@ -120,6 +123,23 @@ class FieldsInUse:
         return notes
 
 
+def differences(store: Store, row: int, record: Record) -> set[str]:
+    """The values of `record` that the stored one lacks or has otherwise."""
+    names = set()
+    for name in record.fields.keys() - {"uid", *schema.LENGTHS}:
+        data = piece_of(name, record.features[name]).tobytes()
+        if name in CATEGORIES:
+            number = store.column(name)[row]
+            is_same = data.decode() == (store.categories[name][number] if number >= 0 else "")
+        else:
+            is_same = name in store.schema and store.places(name).hashes[row] == xxhash.xxh3_64_intdigest(data)
+        if not is_same:
+            names.add(name)
+    if "split" in record.notes and record.notes["split"] != schema.SPLITS[store.column("split")[row]]:
+        names.add("split")
+    return names
+
+
 def stored_encoder(url: str, manifest: Manifest, tokenizer: Tokenizer | None) -> TextEncoder | None:
     """The records' encoder, with the symbols that have since been added at the end of their file."""
     if not manifest.text_encoder:
@@ -159,5 +179,5 @@ def _cast(values: np.ndarray, wanted: Field) -> Any:
     return cast if cast.dtype.kind == "f" or np.array_equal(cast, values) else values
 
 
-def _put_like(record: Record, name: str, value: Any, field: Field) -> None:
+def put_like(record: Record, name: str, value: Any, field: Field) -> None:
     record.put(name, value, classes=field.classes, half=field.stored_as == "float16")

@@ -4,11 +4,12 @@ import os
 from collections.abc import Iterable, Mapping, Sequence
 from concurrent.futures import Executor
 from functools import partial
-from typing import Any
+from typing import Any, cast
 
 from tfaudio_input.conversion.append import Append, check_modes
 from tfaudio_input.conversion.append_corpus import AppendSurvey, append_corpus, dry_run_of_append, is_converted
 from tfaudio_input.conversion.executors import as_executor
+from tfaudio_input.conversion.from_records import RecordsCorpus, check_other_folder, is_records
 from tfaudio_input.conversion.own_corpus import OwnCorpus
 from tfaudio_input.conversion.rejected_list import DEFAULT_MAX_REJECTED, check_max_rejected
 from tfaudio_input.conversion.shard_runs import Workers, convert_shards
@@ -21,6 +22,7 @@ from tfaudio_input.conversion.workers import worker_count
 from tfaudio_input.corpus import Corpus, Utterance, read_corpus
 from tfaudio_input.corpus.reading import column_names
 from tfaudio_input.errors import RecordsError, SettingsError
+from tfaudio_input.records.columns import Where
 from tfaudio_input.records.manifest import Manifest
 from tfaudio_input.records.storage import LocalStorage, Location, open_storage
 from tfaudio_input.records.subset import warn_of_unused_subset
@@ -44,6 +46,7 @@ def convert(
     pattern: str | None = None,
     speaker: str | None = None,
     alignments: Location | None = None,
+    where: Where | None = None,
     dry_run: bool = False,
     workers: int | None = None,
     executor: Executor | None = None,
@@ -56,8 +59,8 @@ def convert(
     """Converts a corpus into a records folder. Run again after a fault, it keeps the shards that were finished.
 
     Args:
-        corpus: A corpus's folder, table or archive, a Hugging Face dataset, or your own `Utterance`s (or dicts of
-            their attributes).
+        corpus: A corpus's folder, table or archive, a Hugging Face dataset, your own `Utterance`s (or dicts of
+            their attributes), or a records folder.
         out: The records folder: a path or an fsspec URL. A dry run needs none.
         hp: The settings. By default, those of the records that are read or added to, or else the `emotion_tts` preset.
         format: The corpus's layout, where it can't be recognised.
@@ -68,6 +71,7 @@ def convert(
         speaker: The speaker of a corpus that has none.
         alignments: A folder of the Montreal Forced Aligner's TextGrids, named by uid. `inputs` then holds phones, and
             `durations` their frames.
+        where: With records as the corpus, those to copy, as for a dataset. So do the subset settings in `hp`.
         dry_run: Only say what was understood. No audio is decoded, and nothing is written.
         workers: How many cores to use. By default, all.
         executor: Runs the shard tasks instead of this machine's cores. Its workers must see `corpus` and `out`.
@@ -83,6 +87,8 @@ def convert(
     Example:
         print(convert("recordings", pattern="{speaker}/*.wav", dry_run=True))
         convert("recordings", "records", HParams.load("ge2e"), pattern="{speaker}/*.wav")
+        convert("more_recordings", "records", pattern="{speaker}/*.wav", append=True)
+        convert("records", "long_ones", where=lambda r: r.seconds > 3)
     """
     check_max_rejected(max_rejected)
     check_modes(append=append, replace=replace, overwrite=overwrite)
@@ -91,6 +97,12 @@ def convert(
     executor = None if executor is None or dry_run else as_executor(executor)
     pool = Workers(worker_count(workers), executor, out is None or open_storage(out).is_shared)
     options = {"format": format, "encoding": encoding, "columns": columns, "pattern": pattern, "speaker": speaker}
+    if is_records(corpus, out, format):
+        _check_options_for_records({**options, "format": None, "alignments": alignments, "append": append or None})
+        source = RecordsCorpus(cast(Location, corpus), hp, where, tokenizer)
+        return _from_records(source, None if dry_run else out, pool, max_rejected, overwrite)
+    if where is not None:
+        raise SettingsError("`where` chooses among records. Convert the corpus first, or give it to the dataset.")
     there = manifest_at(out) if append and out is not None else None
     hp = hp or (there.hp if there else HParams())
     warn_of_unused_subset(hp)
@@ -114,6 +126,27 @@ def convert(
                 return append_corpus(change, appended, tokenizer, max_rejected)
             _check_same_settings(change.storage.url, change.finished, hp)
             return _confirm(change, change.finished, items, hp, alignments, tokenizer, pool)
+
+
+def _check_options_for_records(options: Mapping[str, Any]) -> None:
+    remedies = {
+        "alignments": "Add them to the copy with `tfaudio add-fields`.",
+        "speaker": "Add it to the copy with `tfaudio add-fields`.",
+        "append": "Pass --overwrite to copy them again, or use write_records(Records(corpus), out, append=True).",
+    }
+    for name, value in options.items():
+        if value is not None:
+            raise SettingsError(f"--{name} is not for records as the corpus. {remedies.get(name, 'Leave it out.')}")
+
+
+def _from_records(
+    corpus: RecordsCorpus, out: Location | None, workers: Workers, max_rejected: float, overwrite: bool
+) -> Summary:
+    if out is None:
+        return corpus.dry_run()
+    check_other_folder(corpus.store.url, out)
+    with transaction(out) as change:
+        return corpus.write(change, workers, max_rejected, overwrite)
 
 
 def _write(

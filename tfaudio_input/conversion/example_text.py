@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from tfaudio_input.conversion.append_fields import stored_encoder, with_symbols_of
 from tfaudio_input.conversion.copies import Copy
 from tfaudio_input.conversion.record import Record
 from tfaudio_input.errors import BadInputError, SettingsError
@@ -26,8 +27,16 @@ class ExampleText:
     def __init__(self, examples: Iterable[Mapping[str, Any]], hp: HParams, tokenizer: Tokenizer | None) -> None:
         self._examples, self._hp, self._tokenizer = examples, hp, tokenizer
         self._encoder: TextEncoder | None = None
+        self._may_grow = False
         self._encoded: list[str] = []
         self._makers: dict[str, Manifest] = {}  # All that ids came from, and what each says of them.
+
+    def continue_from(self, url: str, manifest: Manifest) -> None:
+        """Keeps the ids of the records that are added to. Symbols that were learnt grow at the end."""
+        if INPUTS in manifest.schema:
+            self._makers[url] = manifest
+            self._encoder = stored_encoder(url, manifest, self._tokenizer)
+            self._may_grow = self._encoder is not None
 
     def put_inputs(self, record: Record, copy: Copy) -> Mapping[str, int]:
         """Encodes the text of a record that has no `inputs`. Returns the count of each unknown symbol."""
@@ -50,6 +59,8 @@ class ExampleText:
         if self._encoder is None:
             self._encoder = TextEncoder.build(self._hp, self._texts(), self._tokenizer)
             self._makers[_ENCODED] = Manifest(text_encoder=self._encoder.to_dict())
+        if self._may_grow:
+            self._encoder = with_symbols_of([text], self._encoder, self._hp)
         self._encoded.append(text)
         if len(self._encoded) == TEXTS_JUDGED_EARLY:
             self._check_settings_suit()

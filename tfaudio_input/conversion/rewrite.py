@@ -1,15 +1,16 @@
 """Copies finished records with some fields added or replaced, and switches to the copy in one step."""
 
 import contextlib
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from functools import partial
 from typing import Any
 
 import numpy as np
 from tqdm import tqdm
 
+from tfaudio_input.conversion.kept_shards import shard_indexes
 from tfaudio_input.conversion.record import Record
-from tfaudio_input.conversion.shards import ShardWriter, write_shard
+from tfaudio_input.conversion.shards import ShardResult, ShardTarget, ShardWriter, write_shard
 from tfaudio_input.conversion.transaction import Transaction, transaction
 from tfaudio_input.conversion.workers import local_executor, results
 from tfaudio_input.errors import BadInputError, RecordsError, SettingsError
@@ -35,30 +36,78 @@ class Rewrite:
     def rows_of(self, shard_number: int) -> np.ndarray:
         return np.arange(*self.store.shard_of.searchsorted([shard_number, shard_number + 1]))
 
-    def run(self, edits: Edits, *, source: str, dropped: Collection[str], workers: int, **facts: Any) -> None:
-        """Applies `edits`, after removing the `dropped` fields and their masks. `source` fingerprints the edits."""
+    def target(self, shard_number: int) -> ShardTarget:
+        return self.change.target(self.manifest.shards[shard_number].number)
+
+    def run(
+        self,
+        edits: Edits,
+        *,
+        source: str,
+        dropped: Collection[str],
+        workers: int,
+        only: np.ndarray | None = None,
+        **facts: Any,
+    ) -> None:
+        """Applies `edits`, after removing the `dropped` fields and their masks. `source` fingerprints the edits.
+
+        Args:
+            only: [records] a mask. Shards with none of these records stay as they are.
+        """
         change, manifest = self.change, self.manifest
         masks = [mask_of(name) for name in dropped if has_mask(manifest.schema, name)]
         dropped = {*dropped, *masks}
-        change.begin(**{**vars(manifest), "generation": manifest.generation + 1, **facts})
+        change.begin(**{**vars(manifest), "generation": manifest.generation + 1, "superseded": [], **facts})
         change.schema.update({name: field for name, field in manifest.schema.items() if name not in dropped})
+        numbers = range(len(manifest.shards)) if only is None else np.unique(self.store.shard_of[only]).tolist()
         tasks = [
             partial(
                 write_shard,
-                change.target(number),
-                fingerprint([source, shard.digest]),
-                partial(self._copy, shard, edits, self.rows_of(number), dropped),
+                self.target(number),
+                fingerprint([source, manifest.shards[number].digest]),
+                partial(self._copy, manifest.shards[number], edits, self.rows_of(number), dropped),
             )
-            for number, shard in enumerate(manifest.shards)
+            for number in numbers
         ]
         with contextlib.ExitStack() as stack:
-            done: Iterator = (task() for task in tasks)  # One worker is the caller's own thread.
+            done: Iterator[ShardResult] = (task() for task in tasks)  # One worker is the caller's own thread.
             if workers > 1:
                 pool = stack.enter_context(local_executor(workers, processes=False))
                 done = stack.enter_context(results(pool, tasks))
-            for result in tqdm(done, desc="Adding", total=len(tasks), unit=" shards", disable=None, leave=False):
-                change.add(result)
-        change.commit()
+            done = iter(tqdm(done, desc="Adding", total=len(tasks), unit=" shards", disable=None, leave=False))
+            if only is None:
+                self._add_all(done)
+            else:
+                self._add_some(dict(zip(numbers, done, strict=True)))
+        change.commit(spare_readers=len(tasks) < len(manifest.shards))
+
+    def _add_all(self, done: Iterable[ShardResult]) -> None:
+        if self.manifest.sorted_names or self.manifest.former:
+            done = list(done)
+            self._keep_ids(done)
+        for shard, result in zip(self.manifest.shards, done, strict=True):
+            self.change.add(result, shard.append)
+
+    def _add_some(self, done: Mapping[int, ShardResult]) -> None:
+        self.change.index.number_first(self.manifest.categories)
+        for number, part in enumerate(shard_indexes(self.folder)):
+            if number in done:
+                self.change.add(done[number], part.shard.append)
+            else:
+                self.change.keep(part)
+
+    def _keep_ids(self, done: Sequence[ShardResult]) -> None:
+        """Keeps the order in which appends have numbered speakers and emotions, without those that were renamed."""
+        counts = {}
+        for category, names in self.manifest.categories.items():
+            gone = {names[number] for number in np.unique(self.folder.column(category)) if number >= 0}
+            gone -= {name for result in done for name in result.index.categories[category]}
+            if category in self.manifest.sorted_names:
+                self.change.index.number_first({category: [name for name in names if name not in gone]})
+                counts[category] = len(set(names[: self.manifest.sorted_names[category]]) - gone)
+            if gone and category == "speaker":  # Former records would go on under the old names.
+                self.change.begin(former=None)
+        self.change.begin(sorted_names=counts)
 
     def _copy(self, shard: Shard, edits: Edits, rows: np.ndarray, dropped: Collection[str], to: ShardWriter) -> None:
         scan = ShardScan(self.folder.storage, shard.name)

@@ -83,6 +83,12 @@ class Stamps:
         for position, uid_hash, audio_hash, recording in zip(written, *columns, strict=True):
             self.note(uid_hash, audio_hash, files[position], content_stamp(utterances[position], recording))
 
+    def copy_to(self, storage: Storage, uid_hash: np.ndarray) -> None:
+        """Gives some records' stamps to a copy of them."""
+        copy = Stamps(storage, is_fresh=True)
+        copy._noted = self._rows[np.isin(self._rows["uid_hash"], uid_hash)].tolist()
+        copy.save()
+
     def save(self) -> None:
         if self._noted:
             rows = np.concatenate([np.array(self._noted, _ROW), self._rows])

@@ -2,28 +2,31 @@
 
 import logging
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from functools import cache
 from itertools import chain, count, islice
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 from tqdm import tqdm
 
+from tfaudio_input.conversion.append import Append, check_modes
+from tfaudio_input.conversion.append_examples import KnownExamples
 from tfaudio_input.conversion.copies import Copy
 from tfaudio_input.conversion.example_text import ExampleText
 from tfaudio_input.conversion.record import record_of
 from tfaudio_input.conversion.rejected_list import DEFAULT_MAX_REJECTED, check_max_rejected
-from tfaudio_input.conversion.shards import ShardWriter, write_shard
+from tfaudio_input.conversion.shards import ShardResult, ShardTarget, ShardWriter, write_shard
 from tfaudio_input.conversion.soft_labels import StoredLabel, classes_of, merged_classes
 from tfaudio_input.conversion.sources import Sources
 from tfaudio_input.conversion.summary import Summary, conclude
-from tfaudio_input.conversion.transaction import transaction
+from tfaudio_input.conversion.transaction import Transaction, transaction
 from tfaudio_input.corpus import Rejection
 from tfaudio_input.errors import BadInputError, RecordsError, SettingsError
 from tfaudio_input.records.foreign import guessed_classes_message
-from tfaudio_input.records.schema import SOFT_EMOTION, Field, Schema, is_soft_label, mask_of
+from tfaudio_input.records.schema import SOFT_EMOTION, Field, Schema, is_soft_label, mask_of, merge_into
 from tfaudio_input.records.storage import Location
+from tfaudio_input.records.subset import warn_of_unused_subset
 from tfaudio_input.settings import HParams
 from tfaudio_input.text import Tokenizer
 
@@ -41,6 +44,8 @@ def write_records(
     *,
     max_rejected: float = DEFAULT_MAX_REJECTED,
     overwrite: bool = False,
+    append: bool = False,
+    replace: bool = False,
     tokenizer: Tokenizer | None = None,
 ) -> Summary:
     """Writes one record per dict, one at a time.
@@ -52,38 +57,70 @@ def write_records(
         examples: Dicts of the standard fields, "split", and your own: text, bytes, or numbers of any dtype and shape.
             A soft label is a dict from class name to probability, or a vector.
         out: The records folder: a path or an fsspec URL.
-        hp: The settings that the arrays were made with. By default, those of the records that the examples were
+        hp: The settings that the arrays were made with. By default, those of the records that are added to or
             copied from, or else the `emotion_tts` preset.
         max_rejected: The share of bad examples above which the call fails.
         overwrite: Replace finished records. They stay whole until the new ones are.
+        append: Add the examples whose `uid` the records lack. One whose text or audio has changed is refused.
+        replace: With `append`, replace those records instead.
         tokenizer: Your own function from text to tokens or ids.
 
     Example:
         write_records((record for record in Records("all") if record["speaker"] == "ann"), "ann")
     """
     check_max_rejected(max_rejected)
+    check_modes(append=append, replace=replace, overwrite=overwrite)
+    if hp:
+        warn_of_unused_subset(hp)
     with transaction(out) as change:
+        if change.finished and append:
+            return _append(examples, change, Append(out, hp), replace, tokenizer, max_rejected)
         if change.finished and not overwrite:
-            raise RecordsError(f"{change.storage.url} holds records. Pass overwrite=True, or choose another folder.")
+            raise RecordsError(
+                f"{change.storage.url} holds records. Pass append=True or overwrite=True, or choose another folder."
+            )
         feed = _Feed(examples, hp, tokenizer, change.schema)
         change.begin(**feed.hp.for_manifest())
         summary = Summary(change.storage.url)
-        for number in count():
-            result = write_shard(change.target(number), None, feed.fill)
+        for result in feed.shards(change.target):
             change.add(result)
             summary.count(result)
-            if feed.is_spent:
-                break
         change.begin(**feed.text.facts(), **feed.sources.facts())
         return conclude(change, summary, feed.rejections, max_rejected)
+
+
+def _append(
+    examples: Iterable[Example],
+    change: Transaction,
+    append: Append,
+    replace: bool,
+    tokenizer: Tokenizer | None,
+    max_rejected: float,
+) -> Summary:
+    append.begin(change)
+    known = KnownExamples(append, replace)
+    feed = _Feed(examples, append.hp, tokenizer, change.schema, known)
+    feed.text.continue_from(append.store.url, append.manifest)
+    for result in feed.shards(append.target):
+        merge_into(change.schema, result.tally.schema)
+        append.add(result)
+        append.summary.count(result)
+    known.check()
+    return append.conclude(feed.rejections, max_rejected, (), **feed.text.facts())
 
 
 class _Feed:
     """Fills shard after shard from one pass over the examples."""
 
     def __init__(
-        self, examples: Iterable[Example], hp: HParams | None, tokenizer: Tokenizer | None, schema: dict[str, Field]
+        self,
+        examples: Iterable[Example],
+        hp: HParams | None,
+        tokenizer: Tokenizer | None,
+        schema: dict[str, Field],
+        known: KnownExamples | None = None,
     ) -> None:
+        self._known = known
         remaining = iter(tqdm(examples, desc="Writing", unit=" records", disable=None, leave=False))
         first = list(islice(remaining, 1))
         self._numbered: Iterator[tuple[int, Any]] = enumerate(chain(first, remaining))
@@ -95,13 +132,20 @@ class _Feed:
         self.text = ExampleText(examples, self.hp, tokenizer)
         self.sources = Sources(self.hp, self._show)
         self.rejections: list[Rejection] = []
-        self.is_spent = False
+        self._is_spent = False
 
-    def fill(self, writer: ShardWriter) -> None:
+    def shards(self, target: Callable[[int], ShardTarget]) -> Iterator[ShardResult]:
+        numbers = count()
+        while not self._is_spent:
+            yield write_shard(target(next(numbers)), None, self._fill)
+
+    def _fill(self, writer: ShardWriter) -> None:
         writer.tally.schema = dict(self._schema)
         for number, example in self._numbered:
             if not isinstance(example, Mapping):
                 raise SettingsError(f"Example {number} is a {type(example).__name__}. Give a dict per record.")
+            if self._known and "uid" not in example:
+                raise SettingsError(f"Example {number} has no uid. To append, give each example its own.")
             uid = example.get("uid", str(number))
             try:
                 self._add(Copy({**example, "uid": uid}), writer)
@@ -110,11 +154,13 @@ class _Feed:
             limit = self.hp.records_per_shard
             if len(writer.indexer) == limit or (not limit and writer.indexer.bytes >= SHARD_BYTES):
                 return
-        self.is_spent = True
+        self._is_spent = True
 
     def _add(self, copy: Copy, writer: ShardWriter) -> None:
         self.sources.check(copy)
         values = copy.values(self._show)
+        if self._known:
+            self._known.check_soft_labels(copy, values)
         classes = self._classes(values, writer.tally.schema)
         for name, keys in classes.items():
             is_filler = isinstance(values[name], StoredLabel) and np.array_equal(values.get(mask_of(name), 1), 0)
@@ -127,13 +173,16 @@ class _Feed:
         uid = record.features.get("uid")
         if not uid or uid in self._uids:
             raise BadInputError(f"The uid {values['uid']!r} is empty or repeated. Give each example its own.")
+        if self._known and not self._known.admit(record, cast(bytes, uid).decode()):
+            self._uids.add(uid)
+            return
         unknown = self.text.put_inputs(record, copy)
         writer.add(record)
         writer.tally.count_unknown(unknown)
         self.sources.count(copy, values)
         self._uids.add(uid)
         for name, field in record.fields.items():
-            if field.classes and not isinstance(values[name], Mapping):
+            if field.classes and values.get(name) is not None and not isinstance(values[name], Mapping):
                 self._show(guessed_classes_message(name, field.classes))
 
     def _classes(self, values: Example, written: Schema) -> dict[str, tuple[str, ...]]:

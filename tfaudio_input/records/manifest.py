@@ -26,6 +26,11 @@ class Shard:
     digest: str  # Of its records' checksums.
     append: Annotated[int, msgspec.Meta(ge=0, lt=2**31)] = 0  # Which append brought its records. 0 is the conversion.
 
+    @property
+    def number(self) -> int:
+        """That in the name of one of our shards."""
+        return int(self.name.removeprefix("shard-").partition(".")[0])
+
 
 @dataclass(frozen=True)
 class Column:

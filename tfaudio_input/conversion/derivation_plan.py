@@ -1,0 +1,156 @@
+"""Decides what a copy of records under other settings carries over, computes anew, and leaves out."""
+
+from collections.abc import Iterable
+
+import numpy as np
+
+from tfaudio_input.conversion.alignments import holds_phones
+from tfaudio_input.conversion.append_fields import made_by_conversion
+from tfaudio_input.conversion.derivation import Derivation
+from tfaudio_input.errors import SettingsError
+from tfaudio_input.features.framing import frame_counts
+from tfaudio_input.features.whisper import END_FRAMES
+from tfaudio_input.records import schema
+from tfaudio_input.records.reader import Reader
+from tfaudio_input.records.schema import DURATIONS, INPUTS, SPECTROGRAMS, STORE_FIELDS, WAVEFORM
+from tfaudio_input.records.store import Store
+from tfaudio_input.settings import HParams
+from tfaudio_input.settings.stored import same_meaning, settings_behind
+from tfaudio_input.text import TextEncoder, Tokenizer, garbling
+
+_TRIMMING = ("trim_db", "trim_frame_length", "trim_hop_length")
+_FRAMING = ("sample_rate", "hop_length", "framing", "n_fft", "win_length", "trim_db")
+_SLACK = 2  # Other programs pad a signal's ends in other ways.
+
+
+class DerivationPlanner:
+    """Works out the `derivation` of some rows, and in `understood` what the user should know of it."""
+
+    def __init__(self, store: Store, rows: np.ndarray, hp: HParams, tokenizer: Tokenizer | None) -> None:
+        self._store, self._rows, self._hp = store, rows, hp
+        self._manifest = manifest = store.folders[0].manifest
+        self._old = manifest.hp
+        self.understood: list[str] = []
+        self.texts: list[str] = []
+        self._inherit_what_is_done()
+        encoder = self._encoder(tokenizer)
+        computed, recast, removed = self._audio_fields()
+        removed |= {INPUTS, "input_lengths"} if encoder else set()
+        removed |= self._misfits(has_new_inputs=encoder is not None)
+        self.derivation = Derivation(
+            self._hp, self._old, manifest.schema, frozenset(removed), computed, recast, encoder
+        )
+
+    def _changed(self, names: Iterable[str]) -> list[str]:
+        hp, old = self._hp, self._old
+        return [name for name in names if not same_meaning(name, getattr(hp, name), getattr(old, name), hp)]
+
+    def _inherit(self, names: Iterable[str], why: str) -> None:
+        """Takes over settings that can't be undone, unless the user has asked for others."""
+        values = {name: getattr(self._old, name) for name in self._changed(names)}
+        shown = ", ".join(f"{name}={value}" for name, value in values.items())
+        if asked := sorted(values.keys() & self._hp.given):
+            raise SettingsError(
+                f"{asked[0]}={getattr(self._hp, asked[0])} is not possible: {self._store.url} was made with {shown}, "
+                f"and {why}. Leave it out, or convert the corpus itself."
+            )
+        if values:
+            self._hp = HParams.restore(self._hp.replace(**values).to_dict(), self._hp.preset, self._hp.given)
+            self.understood.append(f"Settings: {shown}, as in the source, since {why}")
+
+    def _inherit_what_is_done(self) -> None:
+        hp, old = self._hp, self._old
+        if old.trim_db:
+            self._inherit(_TRIMMING, "its audio is trimmed already")
+        if hp.peak is None and hp.loudness_lufs is None:
+            self._inherit(("peak", "loudness_lufs"), "its audio's own level is lost")
+        if schema.SOFT_EMOTION in self._manifest.schema or "emotion" in self._manifest.schema:
+            self._inherit(("soft_labels_from_emotion", "label_smoothing"), "its labels are kept")
+        if hp.sample_rate > old.sample_rate:
+            self.understood.append(f"Audio: it was stored at {old.sample_rate} Hz, so it has nothing above half that")
+
+    def _encoder(self, tokenizer: Tokenizer | None) -> TextEncoder | None:
+        stored, settings = self._manifest.schema, list(self._hp.to_dict("text"))
+        changed = self._changed(settings)
+        if not (changed or tokenizer) or not stored.keys() & {"text", INPUTS}:
+            return None
+        if "text" not in stored or holds_phones(self._manifest):
+            if tokenizer:
+                raise SettingsError(f"`inputs` in {self._store.url} was not made from text. Pass no tokenizer.")
+            self._inherit(settings, "its `inputs` were not made from text")
+            return None
+        if INPUTS not in stored and not tokenizer and self._hp.given.isdisjoint(changed):
+            return None
+        texts = list(Reader(self._store).every("text"))
+        self.texts = [texts[row].decode() for row in self._rows.tolist() if texts[row] is not None]
+        if fault := garbling(self._hp, self.texts, tokenizer):
+            raise SettingsError(fault)
+        self.understood.append("Text: encoded anew")
+        return TextEncoder.build(self._hp, self.texts, tokenizer)
+
+    def _audio_fields(self) -> tuple[tuple[str, ...], tuple[str, ...], set[str]]:
+        """The kinds to compute, the fields to recast, and the fields not to copy."""
+        hp, made = self._hp, made_by_conversion(self._manifest)
+        audio = sorted(filter(schema.is_audio, made))
+        held = {kind: [name] for kind, name in STORE_FIELDS.items() if name in made & self._manifest.schema.keys()}
+        held |= {"waveform": audio} if audio else {}
+        wanted = list(hp.store)
+        if hp.store == self._old.store:  # Arrays that were written under these very settings may be of any kind.
+            wanted = list(dict.fromkeys([*(kind for kind in wanted if WAVEFORM in audio), *held]))
+        computed, recast, copied = [], [], []
+        for kind in wanted:
+            changed = self._changed(settings_behind(STORE_FIELDS[kind], hp))
+            dtypes = {"waveform": "waveform_dtype", "mel": "spectrogram_dtype", "linear": "spectrogram_dtype"}
+            if kind in held and not changed:
+                (recast if kind in dtypes and self._changed([dtypes[kind]]) else copied).extend(held[kind])
+            elif WAVEFORM in audio or (audio and kind == "waveform"):
+                computed.append(kind)
+            else:
+                why = f"{changed[0]}={getattr(hp, changed[0])}" if kind in held else f"store={','.join(hp.store)}"
+                raise SettingsError(
+                    f"{why} asks for a new {STORE_FIELDS[kind]}, but {self._store.url} has no waveforms to make it "
+                    "from. Convert the corpus itself, with waveform in --store."
+                )
+        removed = {name for names in held.values() for name in names} - {*copied}
+        if left_out := sorted(name for kind in held.keys() - {*wanted} for name in held[kind]):
+            self.understood.append(f"Left out, since store doesn't name it: {', '.join(left_out)}")
+        if own := sorted({*computed} & {*schema.PER_FRAME} & self._manifest.schema.keys() - made):
+            raise SettingsError(f"{self._store.url} has a field {own[0]!r} of your own. Leave it out of --store.")
+        removed |= {name + schema.PEAKS_SUFFIX for name in removed}
+        removed |= {END_FRAMES} if schema.MEL not in (*copied, *recast) else set()
+        removed |= {"spec_lengths"} if not {*SPECTROGRAMS} & {*copied} else set()
+        if computed:
+            self.understood.append(f"Made from the stored waveforms: {', '.join(computed)}")
+        return tuple(computed), tuple(recast), removed
+
+    def _misfits(self, has_new_inputs: bool) -> set[str]:
+        """Added fields that run along frames, samples or symbols that are no longer the same, and their masks."""
+        store, stored = self._store, self._manifest.schema
+        samples = store.column("num_samples")
+        frames = next((store.lengths(name) for name in SPECTROGRAMS if name in stored), None)
+        bases = []
+        if is_reframed := bool(self._changed(_FRAMING)):
+            bases.append(frame_counts(self._old, samples) if frames is None else frames)
+        if self._changed(["sample_rate", "trim_db"]):
+            bases.append(samples)
+        if has_new_inputs and INPUTS in stored:
+            bases.append(store.lengths(INPUTS))
+        own = {name for name in stored.keys() - made_by_conversion(self._manifest) if stored[name].shape}
+        own = {name for name in own if not stored[name].classes}
+        misfits = {name for name in own if any(self._runs_along(name, base) for base in bases)}
+        varying = {name for name in own if stored[name].varying_axes}
+        misfits |= varying if self._changed(["trim_db"]) else set()
+        misfits |= {DURATIONS} & stored.keys() if is_reframed else set()
+        if misfits:
+            self.understood.append(f"Left out, since it no longer fits, so add it again: {', '.join(sorted(misfits))}")
+        if is_reframed and (kept := sorted(varying - misfits)):
+            self.understood.append(f"Kept in its own steps, which are not the new frames: {', '.join(kept)}")
+        return misfits | {schema.mask_of(name) for name in misfits if schema.has_mask(stored, name)}
+
+    def _runs_along(self, name: str, base: np.ndarray) -> bool:
+        field = self._store.schema[name]
+        for axis in field.varying_axes or range(len(field.shape)):
+            lengths = self._store.lengths(name, axis=axis)
+            if lengths.any() and (np.abs(lengths - base)[lengths > 0] <= _SLACK * bool(field.varying_axes)).all():
+                return True
+        return False
