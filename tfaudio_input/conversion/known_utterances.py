@@ -10,6 +10,7 @@ import xxhash
 
 from tfaudio_input.conversion.append import Append
 from tfaudio_input.conversion.audio_extractor import AudioExtractor
+from tfaudio_input.conversion.changed_alignments import changed_alignments
 from tfaudio_input.conversion.shard_runs import Workers
 from tfaudio_input.conversion.stamps import MISSING, UNKNOWN, Stamps, content_stamp, files_stamp
 from tfaudio_input.conversion.tasks import cut_into_shards, hashed_audio, recording_hash
@@ -23,7 +24,7 @@ class Comparison:
     """By uid."""
 
     rows: dict[str, int] = field(default_factory=dict)  # Of all that the records hold.
-    changes: dict[str, str] = field(default_factory=dict)  # "text", "audio" or "text and audio".
+    changes: dict[str, str] = field(default_factory=dict)  # "text", "audio", "text and audio" or "alignment".
     without_audio: list[str] = field(default_factory=list)  # Known, but their files are gone.
 
 
@@ -59,6 +60,8 @@ def compare(utterances: Sequence[Utterance], append: Append, stamps: Stamps, wor
     for utterance, stored in zip(known, texts, strict=True):
         if utterance.text and xxhash.xxh3_64_intdigest(str(utterance.text).encode(errors="replace")) != stored:
             comparison.changes[utterance.uid] = "text and audio" if utterance.uid in comparison.changes else "text"
+    for uid in changed_alignments(store, known, comparison.rows):
+        comparison.changes.setdefault(uid, "alignment")
     return comparison
 
 

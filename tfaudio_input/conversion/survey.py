@@ -29,11 +29,11 @@ class Survey:
         self.rejections: list[Rejection] = []
         listed = self._unique(items)
         self._all_texts = [utterance.text for utterance in listed if utterance.text is not None]
-        listed = self._chosen(listed)
         self._aligned = None if alignments is None else Aligned(listed, alignments, hp)
         if self._aligned:
-            listed = self._aligned.utterances
+            listed = [*self._aligned.utterances]
             self.rejections += self._aligned.rejections
+        listed = self._chosen(listed)
         self.labeller = self._labeller(listed)
         self.utterances: list[Utterance] = []
         for utterance in listed:
