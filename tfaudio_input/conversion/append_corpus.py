@@ -44,6 +44,8 @@ class AppendSurvey(Survey):
             return self._aligned.encoder(tokenizer, known)
         if known and known.phones and self.utterances:
             raise SettingsError("These records were made with --alignments. Pass them for the new utterances too.")
+        if known and known.needs_tokenizer and not tokenizer and self._texts:
+            raise SettingsError("These records were made with a tokenizer. Pass the same one again: tokenizer=...")
         return with_symbols_of(self._texts, known, self._hp) if known else super().text_encoder(tokenizer)
 
     def _chosen(self, listed: list[Utterance]) -> list[Utterance]:
@@ -163,7 +165,7 @@ def dry_run_of_append(survey: AppendSurvey, tokenizer: Tokenizer | None, max_rej
     survey.check_text(tokenizer)
     survey.text_encoder(tokenizer)
     survey.rejections = append.earlier_rejections.others_among(survey.rejections)
-    summary = Summary("", dry_run=True).explain(survey)
+    summary = Summary("", dry_run=True)
     if survey.utterances or survey.rejections:
         summary = dry_run_summary(survey, max_rejected)
     replaced = sum(utterance.uid in survey.comparison.rows for utterance in survey.utterances)

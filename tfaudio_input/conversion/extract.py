@@ -109,12 +109,13 @@ class _Extraction:
         self._name, self._dtype = name, dtype
         self._reader = Reader(rewrite.store)
         self._lengths = calls.lengths
+        self._has_value: np.ndarray | None = None
         self.gaps: np.ndarray | None = None  # [records] those to extract, if not all.
 
     def find_gaps(self) -> np.ndarray:
         """Limits the extraction to the records that have the field's filler, though their sources are real."""
-        self._has_value = self._reader.real(self._name)
-        self.gaps = ~self._has_value if self._calls.is_real is None else ~self._has_value & self._calls.is_real
+        self._has_value = has_value = self._reader.real(self._name)
+        self.gaps = ~has_value if self._calls.is_real is None else ~has_value & self._calls.is_real
         return self.gaps
 
     def edits(self, rows: np.ndarray) -> Iterator[Callable[[Record], None]]:
