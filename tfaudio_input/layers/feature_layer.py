@@ -125,7 +125,8 @@ class FeatureLayer(keras.layers.Layer):
 
     @classmethod
     def from_config(cls, config: dict[str, Any]) -> Self:
-        return cls(**config | {"hp": HParams(**config["hp"]), "transforms": from_tables(config["transforms"])})
+        others = dict(config)
+        return cls(HParams(**others.pop("hp")), from_tables(others.pop("transforms")), **others)
 
     def _of_own_length(self, samples: Tensor, lengths: Tensor) -> Tensor:
         """The frames of the batch's width, and a spare one."""
