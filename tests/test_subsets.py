@@ -6,12 +6,14 @@ import pickle
 import numpy as np
 import pytest
 
-from tests.helpers import EMOTIONS, TINY, assert_same_batch, noise, take, tts_hp, uids_of, write_tts
+from tests.helpers import EMOTIONS, TINY, assert_same_batch, noise, take, tts_examples, tts_hp, uids_of, write_tts
 from tfaudio_input import (
+    ASRDataSet,
     DataSet,
     EmotionDataSet,
     HParams,
     Records,
+    SeparationDataSet,
     SpeakerDataSet,
     TFDataSet,
     VocoderDataSet,
@@ -56,7 +58,7 @@ def records(tmp_path_factory):
 def waveforms(tmp_path_factory):
     folder, rng = tmp_path_factory.mktemp("subsets") / "waveforms", np.random.default_rng(0)
     examples = (
-        {"uid": uid, "waveform": noise(rng, 2000), "speaker": SPEAKERS[i % 6], "emotion": EMOTIONS[i % 4]}
+        {"uid": uid, "text": "ah", "waveform": noise(rng, 2000), "speaker": SPEAKERS[i % 6], "emotion": EMOTIONS[i % 4]}
         for i, uid in enumerate(UIDS[:120])
     )
     write_records(examples, folder, waveform_hp())
@@ -184,13 +186,41 @@ class Own(DataSet):
     plan_split = outputs = assemble = None
 
 
-@pytest.mark.parametrize("job", [SpeakerDataSet, EmotionDataSet, VocoderDataSet, WaveNetDataSet, TFDataSet])
+@pytest.mark.parametrize("job", [ASRDataSet, SpeakerDataSet, EmotionDataSet, VocoderDataSet, WaveNetDataSet, TFDataSet])
 def test_every_job_takes_a_subset(waveforms, job):
     data = job(waveform_hp(speakers=["anna", "ben", "dev"], min_frames=0), waveforms, where=lambda r: r.uid >= "u00030")
     expected = [number for number in range(30, 120) if number % 6 in (0, 1, 3)]
     assert data.rows["all"].tolist() == expected
     assert {row for step in range(30) for row in data.schedule("train").plan(step).rows.tolist()} <= set(expected)
     assert next(data.batches())
+
+
+def test_a_remix_draws_on_the_subset_alone(tmp_path):
+    hp = waveform_hp(segment_seconds=0.01, segment_hop_seconds=0.01)
+    ramp = np.linspace(0.001, 0.002, 800, dtype=np.float32)
+    songs = ({"uid": f"s{i}", "stem_a": ramp * (i + 1), "stem_b": ramp * (100 if i % 2 else 1)} for i in range(12))
+    write_records(songs, tmp_path, hp)
+    data = SeparationDataSet(hp, tmp_path, where={"uid": [f"s{i}" for i in range(0, 12, 2)]})
+    assert max(batch["mixture"].max() for batch in take(data.batches(), 50)) < 0.05
+
+
+def test_records_keep_no_subset_and_say_so(tmp_path, caplog):
+    write_tts(tmp_path, [9] * 5, tts_hp(max_seconds=0.001))
+    assert (len(Records(tmp_path)), HParams.load(tmp_path).max_seconds) == (5, None)
+    assert "max_seconds" in caplog.text
+
+
+@pytest.mark.parametrize("split", [{}, {"split_by": "speaker"}, {"num_folds": 3}])
+def test_appending_moves_no_side_and_no_speaker_id(tmp_path, split):
+    hp, before = tts_hp(**split), None
+    for number, names in enumerate([["m", "n", "o", ""], ["a", "m"], ["", "b"]]):
+        examples = tts_examples([9] * 20, hp, number, f"take{number}-", speaker=lambda i, n=names: n[i % len(n)])
+        write_records(examples, tmp_path, hp, append=bool(number))
+        data = TFDataSet(hp, tmp_path)
+        if before:
+            np.testing.assert_array_equal(data.selection.sides[: 20 * number], before.selection.sides)
+            assert data.speakers[:-1] == before.speakers
+        before = data
 
 
 def test_the_settings_act_on_a_job_that_knows_nothing_of_them(waveforms, caplog):
