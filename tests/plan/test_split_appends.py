@@ -1,5 +1,7 @@
 """Appends move no earlier record, under any kind of split. The indexes are made up, so that thousands are quick."""
 
+from types import SimpleNamespace
+
 import numpy as np
 import pytest
 
@@ -8,6 +10,7 @@ from tfaudio_input.errors import SettingsError
 from tfaudio_input.plan.split_table import TEST, TRAIN, UNASSIGNED, VALID
 from tfaudio_input.plan.splits import BEYOND_VALID_BATCHES, split_records
 from tfaudio_input.records.copies import NO_COPIES, equal_hashes
+from tfaudio_input.records.manifest import Manifest
 
 KINDS = {
     "fraction": (HParams(valid_fraction=0.2), None),
@@ -27,7 +30,7 @@ class Index:
     def __init__(self, columns):
         self.columns, self.column = columns, columns.__getitem__
         self.folder_of, self.append_of = columns["folder"], columns["append"]
-        self.folders = range(self.folder_of.max() + 1)
+        self.folders = [SimpleNamespace(manifest=Manifest())] * (self.folder_of.max() + 1)
         self.categories = {"speaker": [f"s{number}" for number in range(columns["speaker"].max() + 1)]}
         self.copies = equal_hashes(columns["audio_hash"])
 

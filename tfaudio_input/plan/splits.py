@@ -11,6 +11,7 @@ from functools import cached_property
 import numpy as np
 
 from tfaudio_input.errors import SettingsError
+from tfaudio_input.plan.history import History
 from tfaudio_input.plan.placement import Placement, Tally
 from tfaudio_input.plan.shared_audio import NO_LINKS, Links
 from tfaudio_input.plan.split_table import SIDES, TEST, TRAIN, UNASSIGNED, VALID, SplitTable
@@ -40,7 +41,17 @@ class Splits:
 
 def split_records(store: Store, hp: HParams, kept: np.ndarray, valid_count: int | None = None) -> Splits:
     """With `valid_count`, validation is that many of the `kept` records, the first in hash order."""
-    return _Splitter(store, hp, kept, valid_count).run()
+    if not any(folder.manifest.former for folder in store.folders):
+        return _Splitter(store, hp, kept, valid_count).run()
+    # Records that were replaced or left out of a copy still take their places, or the others would move up.
+    history, held = History(store), len(store)
+    splitter = _Splitter(history, hp, np.pad(kept, (0, len(history) - held), constant_values=True), valid_count)
+    splits, table = splitter.run(), splitter.table
+    leaks = history.leaks(hp, table.sides[:held], table.shares_audio[:held], table.shares_speaker[:held])
+    dropped = {reason: mask[:held] for reason, mask in splits.dropped.items()}
+    dropped[SHARES_AUDIO], dropped[SHARES_SPEAKER] = leaks
+    shared = sorted(set(splits.shared_speakers) & set(store.categories["speaker"]))
+    return Splits(splits.sides[:held], {reason: mask for reason, mask in dropped.items() if mask.any()}, shared)
 
 
 class _Splitter:
