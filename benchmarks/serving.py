@@ -26,13 +26,13 @@ def serving(inputs, peers):
     corpus = inputs.corpora / "ljspeech" / "wavs"
     for case, rows in ("log-mel", 16), ("Kaldi fbank", 16), ("Whisper", 1):
         names = ["FeatureLayer", "tf.signal", *(["MelSpectrogram"] if case != "Kaldi fbank" else [])]
-        field = {name: contender("serving.layer", name=name, case=case, corpus=corpus, rows=rows) for name in names}
+        field = {name: contender("serving.layer", who=name, case=case, corpus=corpus, rows=rows) for name in names}
         yield f"{case}, {rows} × {CLIP_SECONDS} s", contend(field)
     for case, preset in ("a file to mels", "hifigan"), ("a file to mels, resampled", "whisper"):
         names = "load_audio", "librosa"
         yield (
             case,
-            contend({name: contender("serving.files", name=name, preset=preset, corpus=corpus) for name in names}),
+            contend({name: contender("serving.files", who=name, preset=preset, corpus=corpus) for name in names}),
         )
 
 
@@ -78,7 +78,7 @@ def _compressed(hp, mels_of):
     return as_whisper if hp.compression == "whisper" else log_mels
 
 
-def graphs(name, case, corpus, rows):
+def graphs(who, case, corpus, rows):
     """A batch of speech, and the contender's graph for it without and with XLA. Both are checked against conversion."""
     import tensorflow as tf
 
@@ -88,15 +88,15 @@ def graphs(name, case, corpus, rows):
     speech = np.concatenate([load_audio(path, hp) for path in sorted(Path(corpus).glob("*.wav"))[:8]])
     samples = np.resize(speech, (rows, CLIP_SECONDS * hp.sample_rate))
     padded = np.pad(samples[0], (0, round(((hp.pad_to_seconds or CLIP_SECONDS) - CLIP_SECONDS) * hp.sample_rate)))
-    compute = {"FeatureLayer": FeatureLayer, "tf.signal": _with_tf_signal, "MelSpectrogram": _with_keras}[name](hp)
+    compute = {"FeatureLayer": FeatureLayer, "tf.signal": _with_tf_signal, "MelSpectrogram": _with_keras}[who](hp)
     both = [tf.function(compute, jit_compile=with_xla) for with_xla in (False, True)]
     for graph in both:
         np.testing.assert_allclose(graph(tf.constant(samples))[0], spectrograms(padded, hp)["mel_targets"], atol=0.05)
     return tf.constant(samples), both
 
 
-def layer(name, case, corpus, rows):
-    samples, both = graphs(name, case, corpus, rows)
+def layer(who, case, corpus, rows):
+    samples, both = graphs(who, case, corpus, rows)
     fastest = min(both, key=lambda graph: min(timeit.repeat(lambda: graph(samples).numpy(), number=3, repeat=5)))
     results = (fastest(samples).numpy() for _ in itertools.count())
     return measuring.measure(lambda: results, len, window_seconds=WINDOW_SECONDS)
@@ -120,20 +120,20 @@ def _with_librosa(hp):
     return mels_of
 
 
-def file_reader(name, preset, corpus):
+def file_reader(who, preset, corpus):
     """The corpus's files, and the contender's function from one to its mels, checked against conversion."""
     hp, paths = HParams.load(preset), sorted(Path(corpus).glob("*.wav"))
 
     def ours(path):
         return spectrograms(load_audio(path, hp), hp)["mel_targets"]
 
-    mels_of = _with_librosa(hp) if name == "librosa" else ours
+    mels_of = _with_librosa(hp) if who == "librosa" else ours
     np.testing.assert_allclose(mels_of(paths[0]), ours(paths[0]), atol=0.05)
     return paths, mels_of
 
 
-def files(name, preset, corpus):
-    paths, mels_of = file_reader(name, preset, corpus)
+def files(who, preset, corpus):
+    paths, mels_of = file_reader(who, preset, corpus)
     return measuring.measure(lambda: map(mels_of, itertools.cycle(paths)), lambda _: 1, window_seconds=WINDOW_SECONDS)
 
 
