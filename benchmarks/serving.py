@@ -104,7 +104,9 @@ def layer(who, case, corpus, rows):
 
 def _with_librosa(hp):
     import librosa
+    import threadpoolctl
 
+    threadpoolctl.threadpool_limits(1)  # More BLAS threads only spin on products this small.
     filters = librosa.filters.mel(sr=hp.sample_rate, n_fft=hp.n_fft, n_mels=hp.num_mels, fmax=hp.fmax)  # Made once.
     stft = {"n_fft": hp.n_fft, "hop_length": hp.hop_length, "pad_mode": "reflect"}
 
