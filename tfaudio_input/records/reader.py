@@ -80,33 +80,62 @@ class Reader:
         Only the blocks that hold them are read. Each array is valid until the thread takes its next stretch.
         With a later `axis`, the steps count on through the earlier axes, as if those were merged into it.
         """
-        store, field = self.store, self.store.schema[name]
+        field = self.store.schema[name]
         step_shape = tuple(size or 0 for size in field.shape[axis + 1 :])
         step_bytes = field.stored_dtype.itemsize * math.prod(step_shape)
-        size = length * step_bytes
         lengths = length.tolist() if isinstance(length, np.ndarray) else [length] * len(rows)
-        begins = store.places(name).starts[rows] + starts * step_bytes
+        scratch = self._scratch(max(lengths, default=0) * step_bytes + 2 * BLOCK_BYTES + 16)
+        blocks = self._blocks(name, rows, starts * step_bytes, length * step_bytes)
+        # The shift of -lead % 16 lands the wanted values on an aligned address.
+        requests: list[Request] = [
+            (shard, offset, [scratch[-lead % 16 : -lead % 16 + span]], (lead + -lead % 16, before, after))
+            for shard, offset, lead, span, before, after in blocks
+        ]
+        with noticing_changes(self.store.folders):
+            for i, (_, _, (data,), (at, before, after)) in enumerate(self._ranges.fill(requests)):
+                if crc32c(data, before) != after:
+                    self._read_again(rows[i], requests[i], before, after)
+                yield np.ndarray((lengths[i], *step_shape), field.stored_dtype, scratch, at)
+
+    def stretches_into(self, name: str, rows: np.ndarray, starts: np.ndarray, out: np.ndarray, axis: int = 0) -> None:
+        """The same stretches, read straight into the rows of a C-contiguous array of the stored dtype."""
+        field, size, target = self.store.schema[name], out[0].nbytes, out.reshape(-1).view(np.uint8).data
+        step_bytes = field.stored_dtype.itemsize * math.prod(each or 0 for each in field.shape[axis + 1 :])
+        edges = self._scratch(2 * BLOCK_BYTES)
+        requests: list[Request] = [
+            (shard, offset, [edges[:lead], target[i * size : (i + 1) * size], edges[lead : span - size]], sums)
+            for i, (shard, offset, lead, span, *sums) in enumerate(self._blocks(name, rows, starts * step_bytes, size))
+        ]
+        with noticing_changes(self.store.folders):
+            for i, (_, _, (head, data, tail), (before, after)) in enumerate(self._ranges.fill(requests)):
+                if crc32c(tail, crc32c(data, crc32c(head, before))) != after:
+                    self._read_again(rows[i], requests[i], before, after)
+
+    def _blocks(
+        self, name: str, rows: np.ndarray, skipped: np.ndarray, sizes: int | np.ndarray
+    ) -> Iterator[tuple[int, ...]]:
+        """The blocks that hold `sizes` bytes of each row's field, after its first `skipped`.
+
+        Each row has a shard, an offset, the bytes before the wanted ones, all bytes, and the checksums at both ends.
+        """
+        store = self.store
+        begins = store.places(name).starts[rows] + skipped
         first_blocks, leads = np.divmod(begins, BLOCK_BYTES)
-        end_blocks = (begins + (size + BLOCK_BYTES - 1)) // BLOCK_BYTES
+        end_blocks = (begins + (sizes + BLOCK_BYTES - 1)) // BLOCK_BYTES
         firsts = begins - leads
         spans = np.minimum(end_blocks * BLOCK_BYTES, store.column("size")[rows]) - firsts
         offsets = store.column("offset")[rows].view(np.int64) + firsts
-        shifts = -leads % 16  # Lands the wanted values on an aligned address.
-        scratch = self._scratch(max(lengths, default=0) * step_bytes + 2 * BLOCK_BYTES + 16)
-        befores, afters = self._block_sums(rows, first_blocks, end_blocks)
-        columns = (store.shard_of[rows], offsets, shifts, spans, leads + shifts, befores, afters)
-        requests: list[Request] = [
-            (shard, offset, [scratch[shift : shift + span]], check)
-            for shard, offset, shift, span, *check in zip(*(column.tolist() for column in columns), strict=True)
-        ]
-        with noticing_changes(store.folders):
-            for i, (_, _, (data,), (at, before, after)) in enumerate(self._ranges.fill(requests)):
-                if crc32c(data, before) != after:
-                    self._read_whole([requests[i]])
-                    if crc32c(data, before) != after:
-                        store.folders[store.folder_of[rows[i]]].check_column("block_sums")
-                        raise self._damaged(rows[i])
-                yield np.ndarray((lengths[i], *step_shape), field.stored_dtype, scratch, at)
+        columns = (store.shard_of[rows], offsets, leads, spans, *self._block_sums(rows, first_blocks, end_blocks))
+        return zip(*(column.tolist() for column in columns), strict=True)
+
+    def _read_again(self, row: int, request: Request, before: int, after: int) -> None:
+        """After a wrong checksum, which a short read gives too."""
+        self._read_whole([request])
+        for buffer in request[2]:
+            before = crc32c(buffer, before)
+        if before != after:
+            self.store.folders[self.store.folder_of[row]].check_column("block_sums")
+            raise self._damaged(row)
 
     def _read(self, rows: np.ndarray, fields: list[tuple[list[_Place], memoryview, int]]) -> None:
         store, skipped, max_gap = self.store, self._skipped, self._ranges.max_gap
