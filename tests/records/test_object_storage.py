@@ -10,11 +10,13 @@ import subprocess
 import sys
 import threading
 import time
+from functools import partial
 
 import fsspec
 import pytest
 
-from tests.conversion.support import WAVES, WAVES_FLAGS, contents, make_corpus, tfaudio, wait_until
+from tests.conversion.support import WAVES, WAVES_FLAGS, contents, make_corpus, tfaudio, wait_until, write_wav
+from tests.conversion.test_faults import view
 from tests.helpers import take, tts_hp, write_tts
 from tests.records.s3 import s3_clients_use
 from tfaudio_input import HParams, Records, TFAudioError, TFDataSet, add_fields, convert, reindex, verify, write_records
@@ -78,7 +80,7 @@ def url(s3):
 
 
 def objects(s3, url):
-    return {key.split("/records/")[1]: s3.cat_file(key) for key in s3.find(url)}
+    return {key.split("/records/")[1]: s3.cat_file(key) for key in s3.find(url) if not key.endswith("/.stamps")}
 
 
 def test_the_same_bytes_as_on_a_disk(s3, url, tmp_path):
@@ -95,6 +97,32 @@ def test_the_same_bytes_as_on_a_disk(s3, url, tmp_path):
     reindex(url)
     assert objects(s3, url) == contents(tmp_path / "local")
     assert (Records(url)["u001"]["score"], verify(url)) == (1.5, [])
+
+
+def test_an_append_that_fails_at_any_write(s3, server, url, tmp_path):
+    corpus, local = make_corpus(tmp_path / "corpus", 2), tmp_path / "local"
+    convert(corpus, local, WAVES)
+    old, before = view(local), {path.name: path.read_bytes() for path in local.iterdir()}
+    write_wav(corpus / "wavs/u001.wav", 99)
+    append = partial(convert, corpus, append=True, replace=True, workers=1)
+    append(local)
+    for step in itertools.count(1, 3):
+        s3.pipe({f"{url}{step}/records/{name}": data for name, data in before.items()})
+        folder, writes = f"{url}{step}/records", itertools.count()
+        running = Records(folder)
+        server.fails = lambda method, path: (
+            method in ("PUT", "DELETE") and not path.endswith(".lock") and next(writes) >= step  # noqa: B023
+        )
+        with contextlib.suppress(TFAudioError):
+            append(folder)
+        server.fails = lambda method, path: False
+        assert view(folder) in (old, view(local)), step
+        append(folder)
+        assert objects(s3, folder) == contents(local), step
+        assert len(running[1]["waveform"]) == 1601
+        if next(writes) <= step:
+            break
+    assert step > 10
 
 
 def test_about_one_request_per_utterance(server, url, tmp_path):

@@ -12,6 +12,7 @@ import fsspec
 import pytest
 
 from tests.conversion.support import COMMAND, WAVES, WAVES_FLAGS, contents, make_corpus, wait_until
+from tests.conversion.test_append import grow
 from tests.records.s3 import s3_clients_use
 from tfaudio_input import Records, TFAudioError, add_fields, convert, verify, write_records
 
@@ -54,7 +55,8 @@ def s3(tmp_path_factory):
 
 
 def objects(s3, url):
-    return {key.removeprefix(f"{url[5:]}/"): s3.cat_file(key) for key in s3.find(url)}
+    keys = [key for key in s3.find(url) if not key.endswith("/.stamps")]
+    return {key.removeprefix(f"{url[5:]}/"): s3.cat_file(key) for key in keys}
 
 
 def test_a_killed_writer_is_taken_over(s3, tmp_path):
@@ -71,6 +73,26 @@ def test_a_killed_writer_is_taken_over(s3, tmp_path):
         add_fields(folder, {"u001": {"score": 1.5}})
     assert objects(s3, url) == contents(tmp_path / "local")
     assert (Records(url)["u001"]["score"], verify(url)) == (1.5, [])
+
+
+def test_a_killed_append_is_finished_and_then_copied(s3, tmp_path):
+    url, corpus = "s3://bucket/grown", make_corpus(tmp_path / "corpus")
+    for folder in (url, tmp_path / "local"):
+        convert(corpus, folder, WAVES)
+    running = Records(url)
+    with subprocess.Popen(
+        [*COMMAND, "convert", f"--corpus={grow(corpus, range(6, 40))}", f"--out={url}", "--append"]
+    ) as run:
+        try:
+            wait_until(lambda: s3.exists(f"{url}/.work/shard-00004.g1.tfr"))
+        finally:
+            run.kill()
+    assert len(Records(url)) == 6
+    assert convert(corpus, url, append=True).kept_shards >= 1
+    convert(corpus, tmp_path / "local", append=True)
+    assert objects(s3, url) == contents(tmp_path / "local")
+    assert running[5]["text"] == "Clip 5."
+    assert convert(url, tmp_path / "copy", format="records").records == 40
 
 
 def test_another_machines_lease_holds_until_it_runs_out(s3):
