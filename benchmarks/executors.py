@@ -27,7 +27,10 @@ def _dask():
         "dashboard_address": None,
         "scheduler_kwargs": {"dashboard_address": "127.0.0.1:0"},
     }
-    with LocalCluster(n_workers=WORKERS, threads_per_worker=1, **loopback) as cluster, Client(cluster) as client:
+    with (
+        LocalCluster(n_workers=WORKERS, threads_per_worker=1, **loopback) as cluster,
+        Client(cluster, direct_to_workers=True) as client,
+    ):
         client.wait_for_workers(WORKERS)
         yield client
 

@@ -3,6 +3,7 @@
 import contextlib
 import subprocess
 import sys
+from concurrent.futures import Future
 
 import cloudpickle
 import pytest
@@ -13,6 +14,7 @@ from tests.executor import support
 from tests.executor.support import HP, Noting, assert_same, has_tensorflow, write_speakers
 from tests.helpers import take
 from tfaudio_input import SpeakerDataSet
+from tfaudio_input.delivery import executor as delivery
 from tfaudio_input.errors import DamagedRecordsError, SettingsError
 from tfaudio_input.transforms import Apply
 
@@ -81,6 +83,21 @@ def test_a_killed_worker_costs_no_batch_and_each_is_sent_the_dataset_once(runnin
     wait_until(lambda: assert_same(got, expected, 10) or len(data.openers()) == 3)
     assert_same(got, expected, 30)
     assert len(sent) == len(set(sent)) == len(data.openers()) == 3
+
+
+def test_a_task_that_is_lost_or_fails_by_chance_is_sent_again(client, folder, monkeypatch, caplog):
+    failed, cancelled, lost = Future(), Future(), Future()
+    failed.set_exception(OSError("The connection broke."))
+    cancelled.cancel()
+    executor, faults = client.get_executor(), [failed, None, cancelled, None, None, lost]
+    submit = executor.submit
+    monkeypatch.setattr(
+        executor, "submit", lambda *task, **options: (faults and faults.pop()) or submit(*task, **options)
+    )
+    monkeypatch.setattr(delivery, "WARNING_SECONDS", 1)
+    data = SpeakerDataSet(HP, folder)
+    assert_same(data.batches(executor=executor), data.batches(), 10)
+    assert (faults, "No batch has come for 1 s" in caplog.text) == ([], True)
 
 
 def test_damage_is_named(client, tmp_path):

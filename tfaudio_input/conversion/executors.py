@@ -38,4 +38,14 @@ def cancel(executor: Executor, futures: Iterable[Future[T]]) -> list[Future[T]]:
     """Cancels the tasks that wait, and returns those that run. Dask's always cancel, even as they run."""
     if isinstance(executor, loky.ProcessPoolExecutor):  # Its shutdown fails on cancelled tasks.
         return []
-    return [future for future in futures if not future.cancel()]
+    running = []
+    for future in futures:
+        if is_dask(executor):  # A result that is on its way would be set on the cancelled future, and log an error.
+            vars(future).update(set_result=_ignore, set_exception=_ignore)
+        if not future.cancel():
+            running.append(future)
+    return running
+
+
+def _ignore(outcome: object) -> None:
+    pass

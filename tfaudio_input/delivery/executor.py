@@ -22,7 +22,8 @@ from tfaudio_input.delivery.worker import Reply
 from tfaudio_input.errors import RecordsError, SettingsError
 
 MAX_IN_FLIGHT = 128
-WARNING_SECONDS = 120
+WARNING_SECONDS = 60
+_log = logging.getLogger("tfaudio_input")
 
 
 def on_executor(stream: Stream, executor: Any, dataset: Any, request: Callable[[Any], Fetch]) -> Stream:
@@ -78,15 +79,18 @@ class _InFlight:
 
     def _take(self, number: int) -> list[np.ndarray]:
         self._fill(number)
+        patience = WARNING_SECONDS
         while number not in self._settled:
             try:
-                self._handle(self._ended.get(timeout=WARNING_SECONDS))
+                self._handle(self._ended.get(timeout=patience))
             except queue.Empty:
-                logging.getLogger("tfaudio_input").warning(
-                    "No batch has come for %d s. Does the executor have free workers?", WARNING_SECONDS
-                )
+                _log.warning("No batch has come for %d s. Does the executor have free workers?", patience)
+                patience *= 2
+                if is_dask(self._tasks.executor):  # Its future never ends if fetching the result fails.
+                    self._forget([other for other in self._futures if other not in self._settled])
             self._fill(number)
         self._settled.remove(number)
+        self._retried.discard(number)
         try:
             reply = result_of(self._futures.pop(number))
         except ModuleNotFoundError as error:
