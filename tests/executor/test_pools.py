@@ -83,6 +83,8 @@ def test_every_pool_gives_the_local_batches_and_opens_the_dataset_once_per_worke
         assert_same(data.batches(executor=pool), data.batches(), 40)
         assert_same(data.batches("valid", executor=pool), data.batches("valid"), 99)
         assert_same(data.batches("train", 7, 1, 2, executor=pool), data.batches("train", 7, 1, 2), 9)
+        assert_same(data.batches("all", executor=pool), data.batches("all"), 99)
+        assert_same(data.batches("train", data.state(2), executor=pool), data.batches("train", 2), 9)
         if kind != "threads":
             assert 1 <= len(data.openers()) == len(set(data.openers())) <= 2
         if kind not in ("threads", "fork"):

@@ -153,11 +153,9 @@ class DataSet(StreamSource):
             local = replicas // context.num_input_pipelines
             ranks = range(context.input_pipeline_id * local, (context.input_pipeline_id + 1) * local)
             stream = self._served(split, (x, y, sample_weight), start_step, ranks, replicas, executor)
-            dataset = streams.as_dataset(stream)
-            # A pass holds a batch for each local replica and step, and Keras would take their count for its steps.
-            return streams.of_unknown_length(dataset) if stream.count and local > 1 else dataset
+            return streams.as_dataset(stream)
 
-        return strategy.distribute_datasets_from_function(for_worker)
+        return streams.distributed(strategy, for_worker, is_finite=split != "train")
 
     def predict(
         self,

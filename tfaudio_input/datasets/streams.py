@@ -5,7 +5,7 @@ import logging
 import math
 import os
 import sys
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import TYPE_CHECKING, Any
 
 from tfaudio_input.datasets.views import DictView
@@ -34,8 +34,23 @@ def as_dataset(stream: Stream) -> "tf.data.Dataset":
     return tf_data.as_dataset(stream)
 
 
-def of_unknown_length(dataset: "tf.data.Dataset") -> "tf.data.Dataset":
-    return dataset.filter(lambda *_: True)
+def distributed(
+    strategy: "tf.distribute.Strategy", for_worker: Callable[..., "tf.data.Dataset"], *, is_finite: bool
+) -> "tf.distribute.DistributedDataset":
+    """Keras takes the count of one dataset's batches for a pass's steps, so replicas must not share a counted one."""
+    import tensorflow as tf
+
+    if is_finite and isinstance(strategy, tf.distribute.MirroredStrategy):
+        options = tf.distribute.InputOptions(
+            experimental_replication_mode=tf.distribute.InputReplicationMode.PER_REPLICA
+        )
+        return strategy.distribute_datasets_from_function(for_worker, options)
+
+    def uncounted_if_shared(context: tf.distribute.InputContext) -> tf.data.Dataset:
+        is_shared = context.num_replicas_in_sync > context.num_input_pipelines
+        return for_worker(context).filter(lambda *_: True) if is_finite and is_shared else for_worker(context)
+
+    return strategy.distribute_datasets_from_function(uncounted_if_shared)
 
 
 def as_keras_dataset(stream: Stream) -> "tf.data.Dataset":

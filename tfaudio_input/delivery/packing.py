@@ -19,7 +19,7 @@ def pack(dataset: Any) -> bytes:
     """For `pickle.loads`. Lambdas, and classes of the main program, go by value."""
     file = io.BytesIO()
     try:
-        _Pickler(file).dump(dataset)
+        _Pickler(file, dataset).dump(dataset)
     except (pickle.PicklingError, TypeError, ValueError, AttributeError) as error:
         raise SettingsError(
             f"This {type(dataset).__name__} can't be sent to other processes: {error}. "
@@ -40,10 +40,25 @@ def code_digest() -> str:
 
 
 class _Pickler(cloudpickle.Pickler):
+    def __init__(self, file: io.BytesIO, dataset: Any) -> None:
+        super().__init__(file)
+        self._dataset = dataset
+
     def reducer_override(self, value: Any) -> Any:
+        if value is self._dataset:
+            return _without_cached_properties(value)
         if isinstance(value, Folder):
             return _same_folder, (value.storage.url, value.manifest)
         return super().reducer_override(value)
+
+
+def _without_cached_properties(dataset: Any) -> Any:
+    """They fill up as views are used, and workers would take the dataset for another."""
+    make, arguments, state, *rest = dataset.__reduce_ex__(pickle.HIGHEST_PROTOCOL)
+    if isinstance(state, dict):
+        cached = {name for name in state if isinstance(getattr(type(dataset), name, None), functools.cached_property)}
+        state = {name: value for name, value in state.items() if name not in cached}
+    return make, arguments, state, *rest
 
 
 def _same_folder(url: str, manifest: Manifest) -> Folder:

@@ -7,6 +7,7 @@ from concurrent.futures import Executor, Future
 from functools import cached_property
 from typing import Any
 
+import cloudpickle
 import numpy as np
 
 from tfaudio_input.batch.buffers import BufferPool
@@ -51,7 +52,7 @@ class Packed:
     """A dataset as it is now, and the function that gives one of its streams."""
 
     def __init__(self, dataset: Any, request: Callable[[Any], Fetch]) -> None:
-        self.dataset, self.request = pack(dataset), pack(request)
+        self.dataset, self.request = pack(dataset), cloudpickle.dumps(request)
         self.code, self.key = code_digest(), digest(self.dataset)
 
 
