@@ -14,6 +14,7 @@ import pytest
 
 from tests.distribute import jobs
 from tests.helpers import take
+from tests.test_examples import assert_falls, printed
 
 TIMEOUT_SECONDS = 240
 
@@ -153,12 +154,19 @@ def trained_with_numpy(data):
 @pytest.mark.parametrize("job", jobs.TRAINED)
 @pytest.mark.parametrize("mode", ["mirrored", "multi_worker", "jax"])
 def test_training_ends_where_plain_gradient_descent_does(request, folder, mode, job):
-    """`model.fit` and `model.evaluate`, except with several workers, where Keras 3 needs a custom loop."""
+    """`model.fit` and `model.evaluate`, except with several workers, where Keras 3 needs the example's loop."""
     kernel, losses = trained_with_numpy(jobs.open_job(job, folder))
     for results in request.getfixturevalue(mode):
         np.testing.assert_allclose(results[job]["kernel"], kernel, rtol=1e-4)
         np.testing.assert_allclose(results[job]["valid losses"], losses, rtol=1e-4)
         np.testing.assert_allclose(results[job]["last valid loss"], losses[-1], rtol=1e-4)
+
+
+def test_the_multi_worker_example_learns_the_same_on_both_workers(multi_worker):
+    first, second = (results["example"] for results in multi_worker)
+    assert first == second
+    assert_falls(first, "loss")  # The records are noise, so one epoch learns all that helps in validation.
+    assert len(printed("val_loss", first)) == 3
 
 
 @pytest.mark.parametrize("view", ["keras", "generator"])

@@ -3,6 +3,8 @@
 python -m tests.distribute.worker mirrored|multi_worker|jax FOLDER RESULT_FILE
 """
 
+import contextlib
+import io
 import itertools
 import pickle
 import sys
@@ -11,6 +13,7 @@ from pathlib import Path
 
 import keras
 import tensorflow as tf
+from absl import flags
 
 from tests.distribute.jobs import EPOCHS, JOBS, KEYS, LEARNING_RATE, START_STEP, TRAIN_STEPS, TRAINED, open_job
 
@@ -49,29 +52,6 @@ def keras_fit(model, data, view, **options):
     return {"kernel": model.get_weights()[0], "valid losses": losses, "last valid loss": history["val_loss"][-1]}
 
 
-def custom_loop(strategy, model, data):
-    """What `keras_fit` does, for the strategy that Keras 3's own loop can't run under."""
-
-    def loss_share(x, y, weights=1.0):
-        return tf.reduce_mean(weights * tf.reduce_mean((model(x) - y) ** 2, axis=-1)) / strategy.num_replicas_in_sync
-
-    def update(x, y):
-        with tf.GradientTape() as tape:
-            loss = loss_share(x, y)
-        model.optimizer.apply(tape.gradient(loss, model.trainable_variables), model.trainable_variables)
-
-    train_step = tf.function(lambda batches: strategy.run(update, next(batches)))
-    valid_step = tf.function(lambda batch: strategy.reduce("SUM", strategy.run(loss_share, batch), axis=None))
-    train, losses = iter(data.distribute(strategy, "train", **KEYS)), []
-    for _ in range(EPOCHS):
-        for _ in range(data.steps_per_epoch):
-            train_step(train)
-        batches = [(valid_step(batch), batch) for batch in data.distribute(strategy, "valid", **KEYS)]
-        rows = [len(strategy.experimental_local_results(batch[0])[0]) for _, batch in batches]
-        losses.append(sum(float(loss) * count for (loss, _), count in zip(batches, rows, strict=True)) / sum(rows))
-    return {"kernel": model.get_weights()[0], "valid losses": losses, "last valid loss": losses[-1]}
-
-
 def under_mirrored(jobs):
     (cpu,) = tf.config.list_physical_devices("CPU")
     tf.config.set_logical_device_configuration(cpu, [tf.config.LogicalDeviceConfiguration()] * 2)
@@ -81,6 +61,7 @@ def under_mirrored(jobs):
         data = jobs[name]
         with strategy.scope():
             model = linear_model(data.hp)
+        assert data.distribute(strategy, "valid").cardinality == data.validation_steps
         steps = data.validation_steps if counts_steps else None
         results[name] |= keras_fit(model, data, partial(data.distribute, strategy), validation_steps=steps)
     with strategy.scope():
@@ -93,13 +74,22 @@ def under_mirrored(jobs):
 
 
 def under_multi_worker(jobs):
+    """Runs the example as a program, and then its loop on the linear model."""
+    sys.path.append("examples")
+    import multi_worker
+
+    records = jobs["tts"].store.url
+    with contextlib.redirect_stdout(io.StringIO()) as output:
+        multi_worker.main(flags.FLAGS(["example", f"--records={records}", f"--hparams={records}", "--epochs=3"]))
     strategy = tf.distribute.MultiWorkerMirroredStrategy()
     results = {name: all_served(strategy, data) for name, data in jobs.items()}
     for name in TRAINED:
         with strategy.scope():
             model = linear_model(jobs[name].hp)
-        results[name] |= custom_loop(strategy, model, jobs[name])
-    return results
+        epochs = multi_worker.train(strategy, model, keras.losses.mean_squared_error, jobs[name], EPOCHS, **KEYS)
+        losses = [epoch["val_loss"] for epoch in epochs]
+        results[name] |= {"kernel": model.get_weights()[0], "valid losses": losses, "last valid loss": losses[-1]}
+    return results | {"example": output.getvalue()}
 
 
 def under_jax(jobs):
