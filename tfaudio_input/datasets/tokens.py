@@ -78,7 +78,8 @@ def tokens_of(store: Store, hp: HParams, tokenizer: Any) -> Tokens:
     if tokens.unknown:
         commonest = ", ".join(f"{count:,} × {token!r}" for token, count in Counter(tokens.unknown).most_common(8))
         # Conversion has reported those of stored ids.
-        _log.log(logging.INFO if tokens.is_stored else logging.WARNING, "%s: unknown: %s.", store.url, commonest)
+        level = logging.INFO if tokens.is_stored else logging.WARNING
+        _log.log(level, "%s: the text has characters that the vocabulary lacks: %s.", store.url, commonest)
     return tokens
 
 

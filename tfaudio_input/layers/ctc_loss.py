@@ -8,8 +8,8 @@ from keras import ops
 from tfaudio_input.errors import SettingsError
 
 _MISMATCH = (
-    "CTCLoss: the model's output doesn't fit these targets. Its length must be the input's // subsampling, or one "
-    "more; for any other, give ASRDataSet output_lengths=. It needs data.num_classes classes, and data.blank_id."
+    "CTCLoss: the logits do not fit these targets. Their length must be that of the features // subsampling, or one "
+    "more; for any other, give ASRDataSet output_lengths=. They need data.num_classes classes, and data.blank_id."
 )
 
 
@@ -47,7 +47,7 @@ class CTCLoss(keras.losses.Loss):
                 f"CTCLoss got logits of shape {tuple(y_pred.shape)} with blank_id={self.blank_id}. "
                 "Give [batch, outputs, data.num_classes], and data.blank_id."
             )
-        targets = ops.cast(y_true, "int32")
+        targets, y_pred = ops.cast(_of_any_size(y_true), "int32"), _of_any_size(y_pred)
         tokens, token_lengths, lengths, padded = targets[:, :, 0], targets[:, 0, 1], targets[:, 0, 2], targets[:, 0, 3]
         outputs, classes = ops.shape(y_pred)[1], y_pred.shape[-1]
         is_real = ops.expand_dims(ops.arange(ops.shape(tokens)[1]), 0) < ops.expand_dims(token_lengths, 1)
@@ -57,6 +57,15 @@ class CTCLoss(keras.losses.Loss):
         tokens = ops.minimum(tokens, classes - 1)
         losses = ops.ctc_loss(tokens, y_pred, token_lengths, ops.minimum(lengths, outputs), self.blank_id)
         return ops.where(is_wrong, float("nan"), losses)  # XLA drops TensorFlow's assertions.
+
+
+def _of_any_size(batch: Any) -> Any:
+    """TensorFlow's CTC keeps the static shapes of its first trace, and prints errors when it meets others."""
+    if keras.backend.backend() != "tensorflow":
+        return batch
+    import tensorflow as tf
+
+    return tf.compat.v1.placeholder_with_default(batch, [None, None, batch.shape[-1]])
 
 
 def _refuse_if(is_wrong: Any) -> None:

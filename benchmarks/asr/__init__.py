@@ -1,0 +1,1 @@
+"""Batches for recognition: fbank or Whisper's mel, with tokens."""
