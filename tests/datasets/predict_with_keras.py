@@ -47,7 +47,7 @@ class Subclassed(keras.Model):
 
 check(DATA.predict(Subclassed(), x=["features", "lengths"]), lambda mel, _: {"sum": mel.sum(0), "frames": mel * 2})
 if keras.backend.backend() == "jax":
-    assert len(Subclassed.shapes) <= inputs.COMPILED_BUCKETS + padded.TRIAL_ROWS + 1
+    assert len(Subclassed.shapes) <= inputs.COMPILED_BUCKETS + padded.TRIAL_ROWS + 2
 
 mel = keras.Input((None, HP.num_mels))
 strided = keras.Model(mel, [mel + 1, layers.MaxPooling1D(1, strides=2)(mel)])

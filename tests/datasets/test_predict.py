@@ -149,6 +149,14 @@ def test_teacher_forced_outputs_end_with_their_own_inputs(tmp_path):
         np.testing.assert_allclose(alignment, example["mel_targets"][:, :1] * example["inputs"], rtol=1e-6)
 
 
+def test_an_output_whose_length_depends_on_the_values_is_not_padded_by_batch_mates(tmp_path):
+    hp = tts_hp(outputs_per_step=1)
+    stored = list(tts_examples([20, 21, 22, 40, 41, 42] * 4, hp))
+    write_records(stored, tmp_path, hp)
+    results = TFDataSet(hp, tmp_path).predict(lambda ids: np.ones((len(ids), ids.sum(axis=1).max())), x="inputs")
+    assert [len(result) for result in results.values()] == [example["inputs"].sum() for example in stored]
+
+
 def test_training_records_come_once_and_unaugmented(folder, examples):
     data = EmotionDataSet(MEL.replace(balance_classes=True), folder, transforms=[Speed(), Gain(), SpecAugment()])
     model = Watched(lambda x: x)

@@ -85,7 +85,7 @@ class Inputs:
                 self._fixed |= {axis: size for axis, own in self.whole.lengths.items() if np.array_equal(own, lengths)}
                 self._varying.remove(key)
 
-    def runs_of_one_length(self, rows: np.ndarray) -> list[np.ndarray]:
+    def groups_of_one_length(self, rows: np.ndarray) -> list[np.ndarray]:
         """The rows from the longest to the shortest, cut wherever the length of any input changes."""
         if not self._varying:
             return [rows]
@@ -93,9 +93,9 @@ class Inputs:
         order = np.lexsort(-lengths)
         return np.split(rows[order], np.flatnonzero(np.diff(lengths[:, order]).any(axis=0)) + 1)
 
-    def buckets(self, runs: Sequence[np.ndarray], compiles: bool) -> list[np.ndarray]:
-        """The runs, joined into a few that need little padding."""
-        rows = np.concatenate(runs)
+    def buckets(self, groups: Sequence[np.ndarray], compiles: bool) -> list[np.ndarray]:
+        """The groups, joined into a few that need little padding."""
+        rows = np.concatenate(groups)
         lengths = max((self.record_lengths(key)[rows] for key in self._varying), key=np.sum)
         count = self.data.hp.max_shapes or (COMPILED_BUCKETS if compiles else BUCKETS)
         return np.split(rows, best_bucket_ends(lengths.astype(np.int64), count, 1)[:-1])

@@ -6,10 +6,12 @@ from typing import Any
 
 import numpy as np
 
+from tfaudio_input.delivery.policy import computing_threads
 from tfaudio_input.errors import SettingsError
 
 Shape = tuple[int | None, ...]
 MAX_KEPT_SHAPES = 64
+MAX_THREADS = 4
 
 
 class Model:
@@ -18,6 +20,7 @@ class Model:
     Attributes:
         backend: Keras's, or None for a function.
         compiles: Whether each new shape of a batch costs a compilation.
+        threads: How many batches may run at once.
     """
 
     def __init__(self, model: Any) -> None:
@@ -30,6 +33,9 @@ class Model:
         self._structure: Any = None
         self.backend = keras.backend.backend() if keras and is_keras else None
         self.compiles = is_keras and (self.backend == "jax" or bool(model.jit_compile))
+        is_graph = self.backend == "tensorflow" and not model.run_eagerly
+        is_one_graph = is_graph and model.distribute_strategy.num_replicas_in_sync == 1
+        self.threads = min(computing_threads(), MAX_THREADS) if is_one_graph else 1
         self._shapes: set[tuple[Shape, ...]] = set()
         if self.backend == "torch":  # Keras's `predict` does this, and `predict_on_batch` doesn't.
             model.eval()

@@ -1,13 +1,17 @@
 """Runs a model on whole records, padded only if a trial shows that padding doesn't change its outputs."""
 
 import functools
+import itertools
 import logging
 import operator
+from collections import deque
 from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
 from typing import NamedTuple
 
 import numpy as np
 
+from tfaudio_input.batch.assembly import Batch
 from tfaudio_input.datasets.prediction.inputs import Inputs
 from tfaudio_input.datasets.prediction.model import Model
 from tfaudio_input.errors import SettingsError
@@ -20,6 +24,7 @@ TRIAL_ROWS = 3
 TOLERANCE = 1e-4  # Of an output's largest value. Another batch shape alone changes float32 sums by less.
 MAX_COMPILED_LENGTHS = 500
 _REMEDY = "Give the model the lengths (as in x=['features', 'lengths']) and mask by them"
+_UNKNOWN_LENGTH = "An output's length is not that of an input. Pass lengths=, a function from the one to the other"
 _log = logging.getLogger("tfaudio_input")
 
 
@@ -42,19 +47,24 @@ class _Cut(NamedTuple):
 
 def whole_results(model: Model, inputs: Inputs, rows: np.ndarray, lengths: Lengths | None, pad: bool | None) -> Results:
     inputs.pad_as_declared(rows)
-    buckets = runs = inputs.runs_of_one_length(rows)
-    cuts: list[_Cut] = []
-    if inputs.timed:
-        cuts, objection = _trial(model, inputs, runs, lengths and functools.cache(lengths), pad)
-        if len(runs) > 1 and (pad or (pad is None and not objection)):
-            buckets = inputs.buckets(runs, model.compiles)
-        elif len(runs) > 1:
-            _go_without_padding(model, len(runs), objection if pad is None else None)
-    one_shape = model.compiles or bool(inputs.data.hp.max_shapes)
-    plans = [plan for bucket in buckets for plan in inputs.plans(bucket, one_shape)]
-    if buckets is runs:  # No padded row needs to set the length of an extractor's output.
-        plans = [plan._replace(whole=True) for plan in plans]
-    for plan, run in zip(plans, _runs(model, inputs, plans), strict=True):
+    groups = inputs.groups_of_one_length(rows)
+    cuts, objection = (
+        _trial(model, inputs, groups, lengths and functools.cache(lengths)) if inputs.timed else ([], None)
+    )
+    if pad and objection == _UNKNOWN_LENGTH:
+        raise SettingsError(f"pad=True can't tell where the padding begins. {objection}.")
+    threads = 1
+    if len(groups) == 1 or pad or (pad is None and not objection):
+        one_shape = model.compiles or bool(inputs.data.hp.max_shapes)
+        buckets = inputs.buckets(groups, model.compiles) if len(groups) > 1 else groups
+        plans = [plan for bucket in buckets for plan in inputs.plans(bucket, one_shape)]
+    else:
+        _go_without_padding(model, len(groups), objection if pad is None else None)
+        if objection == _UNKNOWN_LENGTH:  # It may depend on the values, and the model would pad rows to each other.
+            groups = list(np.concatenate(groups)[:, None])
+        plans = [plan._replace(whole=True) for group in groups for plan in inputs.plans(group, model.compiles)]
+        threads = model.threads  # Batches this small leave cores idle.
+    for plan, run in zip(plans, _runs(model, inputs, plans, threads), strict=True):
         for place, row in enumerate(plan.without_fillers().rows.tolist()):
             yield row, _row_of(run, place, cuts)
 
@@ -69,11 +79,11 @@ def _go_without_padding(model: Model, distinct_lengths: int, objection: str | No
             "lengths. Pass pad=False to wait for that, or pad=True to accept the change."
         )
     cost = f"compiles the model {distinct_lengths} times" if model.compiles else "is slower"
-    _log.warning("%s. So that results are exact, predict batches only equal lengths, which %s.", objection, cost)
+    _log.warning("%s. So that results are exact, predict pads nothing, which %s.", objection, cost)
 
 
-def _runs(model: Model, inputs: Inputs, plans: Sequence[Plan]) -> Iterator[_Run]:
-    for plan, batch in zip(plans, inputs.batches(plans), strict=True):
+def _runs(model: Model, inputs: Inputs, plans: Sequence[Plan], threads: int = 1) -> Iterator[_Run]:
+    def run(plan: Plan, batch: Batch) -> _Run:
         sizes = {key: batch[key].shape[timed.axis] for key, timed in inputs.timed.items()}
         try:
             outputs = model.run(inputs.arranged(batch), len(plan.rows))
@@ -81,7 +91,19 @@ def _runs(model: Model, inputs: Inputs, plans: Sequence[Plan]) -> Iterator[_Run]
             shapes = ", ".join(f"{key} {list(batch[key].shape)}" for key in inputs.keys)
             error.add_note(f"The model was given {shapes}, from {inputs.data.store.uid(plan.rows[0])!r} on.")
             raise
-        yield _Run(outputs, sizes, {key: inputs.batch_lengths(key, plan, batch) for key in sizes})
+        return _Run(outputs, sizes, {key: inputs.batch_lengths(key, plan, batch) for key in sizes})
+
+    pairs = zip(plans, inputs.batches(plans), strict=True)
+    if threads == 1:
+        yield from itertools.starmap(run, pairs)
+        return
+    with ThreadPoolExecutor(threads, "tfaudio") as pool:
+        running: deque[Future[_Run]] = deque()
+        for pair in pairs:
+            running.append(pool.submit(run, *pair))
+            if len(running) > threads:
+                yield running.popleft().result()
+        yield from (future.result() for future in running)
 
 
 def _row_of(run: _Run, place: int, cuts: Sequence[_Cut]) -> list[np.ndarray]:
@@ -97,25 +119,23 @@ def _row_of(run: _Run, place: int, cuts: Sequence[_Cut]) -> list[np.ndarray]:
 
 
 def _trial(
-    model: Model, inputs: Inputs, runs: Sequence[np.ndarray], lengths: Lengths | None, pad: bool | None
+    model: Model, inputs: Inputs, groups: Sequence[np.ndarray], lengths: Lengths | None
 ) -> tuple[list[_Cut], str | None]:
-    """Runs a few short records alone, and together with padding. Gives the cuts, and what speaks against padding."""
-    # From the shortest, which padding changes most, to the middle one.
-    places = np.unique(np.linspace(len(runs) // 2, len(runs) - 1, TRIAL_ROWS).astype(int))
-    rows = np.array([runs[place][0] for place in places])
-    plans = [Plan(row, padded=inputs.longest(row)) for row in rows[:, None]]
-    plans.append(Plan(rows, padded=inputs.longest(np.append(rows, runs[len(runs) // 8][0]))))
-    *alone, together = trials = list(_runs(model, inputs, plans))
+    """Runs a few short records alone, and padded to the longest. Gives the cuts, and what speaks against padding."""
+    places = np.unique(np.linspace(len(groups) // 2, len(groups) - 1, TRIAL_ROWS).astype(int))
+    rows, longest = np.array([groups[place][0] for place in places])[:, None], groups[0][:1]
+    plans = [Plan(row, padded=inputs.longest(row)) for row in rows]
+    size, padded = inputs.whole.batch_size(np.append(rows, longest)), inputs.longest(np.append(rows, longest))
+    plans += [Plan(rows[start : start + size, 0], padded=padded, whole=False) for start in range(0, len(rows), size)]
+    trials = list(_runs(model, inputs, plans))
     cuts, is_complete = _find_cuts(model, trials, lengths)
     if not is_complete:
-        problem = "An output's length is not that of an input. Pass lengths=, a function from the one to the other"
-        if pad:
-            raise SettingsError(f"pad=True can't tell where the padding begins. {problem}.")
-        return cuts, problem
-    for place, run in enumerate(alone):
-        for exact, padded in zip(_row_of(run, 0, cuts), _row_of(together, place, cuts), strict=True):
-            if (change := _change(exact, padded)) > TOLERANCE:
-                uid = inputs.data.store.uid(rows[place])
+        return cuts, _UNKNOWN_LENGTH
+    for number, row in enumerate(rows[:, 0]):
+        alone, together = _row_of(trials[number], 0, cuts), trials[len(rows) + number // size]
+        for exact, changed in zip(alone, _row_of(together, number % size, cuts), strict=True):
+            if (change := _change(exact, changed)) > TOLERANCE:
+                uid = inputs.data.store.uid(row)
                 return cuts, f"Padding changes the model's output for {uid!r} by {change:.2%}. {_REMEDY}"
     return cuts, None
 
