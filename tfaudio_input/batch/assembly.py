@@ -6,6 +6,7 @@ from collections.abc import Iterator, Mapping, Sequence
 import numpy as np
 
 from tfaudio_input.batch.buffers import BufferPool
+from tfaudio_input.batch.halves import widen
 from tfaudio_input.batch.timing import crop_axis
 from tfaudio_input.plan.schedule import Axis, Plan
 from tfaudio_input.records.reader import Reader
@@ -14,6 +15,7 @@ from tfaudio_input.records.store import Store
 
 Batch = dict[str, np.ndarray]
 _DECODED_AT_ONCE = 1 << 17  # Values. The passes over this many stay in the processor's cache.
+_READ_IN_PLACE_BYTES = 1 << 16  # A smaller stretch is copied sooner than it is read and checked in three parts.
 
 
 class Assembler:
@@ -72,16 +74,18 @@ class Assembler:
         """`length` steps in time from step `start` of each row's field, decoded or as stored."""
         field = self.store.schema[name]
         shape = _crop_shape(field, len(rows), length)
-        stretches = enumerate(self._stretches(name, rows, starts, length))
         is_large = decode and field.stored_as and math.prod(shape) > _DECODED_AT_ONCE * 2
         batch = self.buffers.array(name, shape, field.dtype if is_large else field.stored_dtype)
         layers = batch.reshape(-1, *shape[1 + crop_axis(field) :])
         if is_large:
-            for number, stretch in stretches:  # While it is in the processor's cache.
-                field.decode(stretch, layers[number])
+            for number, stretch in enumerate(self._stretches(name, rows, starts, length)):  # While it is in the cache.
+                _decode(field, stretch, layers[number])
             return batch
-        for number, stretch in stretches:
-            layers[number] = stretch
+        if layers[0].nbytes < _READ_IN_PLACE_BYTES:
+            for number, stretch in enumerate(self._stretches(name, rows, starts, length)):
+                layers[number] = stretch
+        else:
+            self.reader.stretches_into(name, *self._by_layer(name, rows, starts), layers, crop_axis(field))
         return self._decoded(name, batch) if decode and field.stored_as else batch
 
     def cropped_and_padded(
@@ -105,7 +109,7 @@ class Assembler:
         for number, stretch in enumerate(self._stretches(name, rows[chosen], starts[chosen], counts[chosen])):
             place, layer = divmod(number, layers.shape[1])
             target, count = layers[chosen[place], layer], len(stretch)
-            field.decode(stretch, target[:count])
+            _decode(field, stretch, target[:count])
             end = count if is_audio(name) else lengths[chosen[place]]
             target[count:end] = target[count - 1]
             target[end:] = padding
@@ -114,14 +118,19 @@ class Assembler:
     def _stretches(
         self, name: str, rows: np.ndarray, starts: np.ndarray, length: int | np.ndarray
     ) -> Iterator[np.ndarray]:
-        """One for each row, or for each layer of each row, since a layer's steps lie together."""
+        layer_rows, layer_starts = self._by_layer(name, rows, starts)
+        if isinstance(length, np.ndarray) and len(rows):
+            length = length.repeat(len(layer_rows) // len(rows))
+        return self.reader.stretches(name, layer_rows, layer_starts, length, crop_axis(self.store.schema[name]))
+
+    def _by_layer(self, name: str, rows: np.ndarray, starts: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """A row and a start for each layer of each row, since a layer's steps lie together."""
         field = self.store.schema[name]
         if not (axis := crop_axis(field)):
-            return self.reader.stretches(name, rows, starts, length)
-        layers = math.prod(size or 0 for size in field.shape[:axis])
-        starts = (starts[:, None] + np.arange(layers) * self.store.lengths(name, rows, axis)[:, None]).ravel()
-        length = length.repeat(layers) if isinstance(length, np.ndarray) else length
-        return self.reader.stretches(name, rows.repeat(layers), starts, length, axis)
+            return rows, starts
+        layers = np.arange(math.prod(size or 0 for size in field.shape[:axis]))
+        starts = starts[:, None] + layers * self.store.lengths(name, rows, axis)[:, None]
+        return rows.repeat(len(layers)), starts.ravel()
 
     def ones_from(self, firsts: list[int], length: int) -> np.ndarray:
         """float32 [len(firsts), length], each row 0 before its first step and 1 from there on."""
@@ -167,7 +176,7 @@ class Assembler:
         for first, end in spans:
             for start in range(first, end, _DECODED_AT_ONCE):
                 part = slice(start, min(start + _DECODED_AT_ONCE, end))
-                field.decode(source[part], target[part])
+                _decode(field, source[part], target[part])
         return batch
 
     def pad(self, batch: np.ndarray, lengths: list[int], value: float) -> None:
@@ -184,6 +193,13 @@ class Assembler:
 
 def strings(values: Sequence[bytes]) -> np.ndarray:
     return np.array(values, object)
+
+
+def _decode(field: Field, stored: np.ndarray, out: np.ndarray) -> None:
+    if field.stored_as == "float16":
+        widen(stored, out)
+    else:
+        field.decode(stored, out)
 
 
 def _row_shape(name: str, field: Field, padded: Mapping[Axis, int]) -> tuple[int, ...]:
