@@ -6,7 +6,6 @@ from collections.abc import Iterator, Mapping, Sequence
 import numpy as np
 
 from tfaudio_input.batch.buffers import BufferPool
-from tfaudio_input.batch.halves import widen
 from tfaudio_input.batch.timing import crop_axis
 from tfaudio_input.plan.schedule import Axis, Plan
 from tfaudio_input.records.reader import Reader
@@ -197,6 +196,8 @@ def strings(values: Sequence[bytes]) -> np.ndarray:
 
 def _decode(field: Field, stored: np.ndarray, out: np.ndarray) -> None:
     if field.stored_as == "float16":
+        from tfaudio_input.batch.halves import widen  # Only float16 needs LLVM loaded.
+
         widen(stored, out)
     else:
         field.decode(stored, out)
