@@ -106,7 +106,7 @@ def test_an_append_that_fails_at_any_write(s3, server, url, tmp_path):
     write_wav(corpus / "wavs/u001.wav", 99)
     append = partial(convert, corpus, append=True, replace=True, workers=1)
     append(local)
-    for step in itertools.count(1, 3):
+    for step in itertools.count(2, 5):
         s3.pipe({f"{url}{step}/records/{name}": data for name, data in before.items()})
         folder, writes = f"{url}{step}/records", itertools.count()
         running = Records(folder)

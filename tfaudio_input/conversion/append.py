@@ -97,7 +97,7 @@ class Append:
         manifest = self.manifest
         counts = {name: manifest.sorted_names.get(name, len(manifest.categories[name])) for name in CATEGORIES}
         facts = {"format_version": FORMAT_VERSION, "corpus": self.corpus, "sorted_names": counts}
-        change.begin(**{**vars(manifest), "generation": manifest.generation + 1, **facts})
+        change.begin(**{**manifest.facts(), "generation": manifest.generation + 1, **facts})
         change.schema.update(manifest.schema)
         change.index.number_first(manifest.categories)
         self._change = change

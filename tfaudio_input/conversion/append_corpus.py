@@ -14,7 +14,7 @@ from tfaudio_input.conversion.summary import Summary, dry_run_summary
 from tfaudio_input.conversion.survey import Survey
 from tfaudio_input.conversion.tasks import Recipe
 from tfaudio_input.conversion.transaction import Transaction
-from tfaudio_input.corpus import Rejection, Utterance
+from tfaudio_input.corpus import Corpus, Rejection, Utterance
 from tfaudio_input.corpus.paths import some
 from tfaudio_input.errors import BadInputError, SettingsError
 from tfaudio_input.records.schema import CATEGORIES, SOFT_EMOTION
@@ -30,6 +30,7 @@ class AppendSurvey(Survey):
         self, items: Iterable[Utterance | Rejection], append: Append, workers: Workers, alignments: Location | None
     ) -> None:
         self.append, self.workers = append, workers
+        self._items = items
         self.stamps = Stamps(append.folder.storage)
         super().__init__(items, append.hp, alignments)
         self._check_speakers()
@@ -50,6 +51,8 @@ class AppendSurvey(Survey):
 
     def _chosen(self, listed: list[Utterance]) -> list[Utterance]:
         append = self.append
+        if isinstance(self._items, Corpus) and self._items.sentence_language and "text" not in append.manifest.schema:
+            listed = [dataclasses.replace(u, text=None) for u in listed]  # Version 1 stored no fixed sentences.
         self.files = {str(item.file) for item in (*listed, *self.rejections)}
         self.comparison = comparison = compare(listed, append, self.stamps, self.workers)
         # A row whose file has gone since its record was made is no fault.

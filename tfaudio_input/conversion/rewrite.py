@@ -57,7 +57,7 @@ class Rewrite:
         change, manifest = self.change, self.manifest
         masks = [mask_of(name) for name in dropped if has_mask(manifest.schema, name)]
         dropped = {*dropped, *masks}
-        change.begin(**{**vars(manifest), "generation": manifest.generation + 1, "superseded": [], **facts})
+        change.begin(**{**manifest.facts(), "generation": manifest.generation + 1, "superseded": [], **facts})
         change.schema.update({name: field for name, field in manifest.schema.items() if name not in dropped})
         numbers = range(len(manifest.shards)) if only is None else np.unique(self.store.shard_of[only]).tolist()
         tasks = [

@@ -21,10 +21,10 @@ _SURROGATE = re.compile("[\ud800-\udfff]")
 def manifest_fault(manifest: Manifest) -> str | None:
     """What is wrong with a finished manifest, if anything."""
     records = manifest.records
-    if not records or any("/" in shard.name for shard in manifest.shards):
+    if not records or "/" in "".join([shard.name for shard in manifest.shards]):
         return "its list of shards is wrong"
     others = [name for names in manifest.superseded for name in names]
-    if any("/" in name for name in (*manifest.file_names, *others)) or not all(manifest.superseded):
+    if "/" in "".join([*others, manifest.former.name if manifest.former else ""]) or not all(manifest.superseded):
         return "it names a file outside its folder"
     if manifest.categories.keys() != set(CATEGORIES) or "uid" not in manifest.schema:
         return "it lacks the uids, speakers or emotions"
@@ -37,7 +37,7 @@ def manifest_fault(manifest: Manifest) -> str | None:
     for name, dtype in [("uid_bytes", "uint8"), ("block_sums", "uint32")]:  # Vectors with lengths of their own.
         expected[name] = dtype, [math.prod(manifest.columns[name].shape) if name in manifest.columns else 0]
     for name, field in manifest.schema.items():
-        if not _is_sound(name, field) or (not field.varying_axes and field.row_bytes > _largest_shard(manifest)):
+        if not _is_sound(name, field) or (not field.varying_axes and field.row_bytes > manifest.largest_shard):
             return f"the field {name!r} can't be {field}"
         if name not in ("uid", *CATEGORIES, *LENGTHS):
             expected[PLACE_PREFIX + name] = "uint32", [records, 4]
@@ -59,10 +59,10 @@ def column_fits(manifest: Manifest, name: str, values: np.ndarray, column: Calla
     if name == "split":
         return values.max() < len(SPLITS)
     if name == "offset":
-        return values.max() < _largest_shard(manifest)
+        return values.max() < manifest.largest_shard
     if name == "size":
         sums = block_sums_per_record(values).sum()
-        return values.max() < _largest_shard(manifest) and sums == manifest.columns["block_sums"].shape[0]
+        return values.max() < manifest.largest_shard and sums == manifest.columns["block_sums"].shape[0]
     if name.startswith(PLACE_PREFIX):
         field = manifest.schema[name.removeprefix(PLACE_PREFIX)]
         starts, sizes, limits = values[:, 0], values[:, 1], column("size")
@@ -79,10 +79,6 @@ def column_fits(manifest: Manifest, name: str, values: np.ndarray, column: Calla
         steps = values[:, list(field.varying_axes)].prod(axis=1, dtype=np.float64)
         return not field.needs_shape or np.array_equal(steps * field.row_bytes, sizes)
     return True
-
-
-def _largest_shard(manifest: Manifest) -> int:
-    return max(shard.bytes for shard in manifest.shards)
 
 
 def _is_sound(name: str, field: Field) -> bool:

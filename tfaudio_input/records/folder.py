@@ -39,17 +39,16 @@ class Folder:
         storage = open_storage(location)
         with explained(f"Can't open the records folder {storage.url}"):
             sizes = storage.sizes()
-            shards = {name: size for name, size in sizes.items() if is_shard_name(name)}
-            has_index = any(map(OUR_INDEX.fullmatch, sizes))
             if MANIFEST_NAME in sizes:
                 try:
                     return cls(storage, _finished_manifest(storage), storage, sizes)
                 except DamagedRecordsError:  # Another program may keep a manifest.json of its own beside its shards.
-                    if has_index or not shards or any(map(OUR_SHARD.fullmatch, shards)):
+                    is_ours = any(OUR_INDEX.fullmatch(name) or OUR_SHARD.fullmatch(name) for name in sizes)
+                    if is_ours or not any(map(is_shard_name, sizes)):
                         raise
-            if has_index:
+            if any(map(OUR_INDEX.fullmatch, sizes)):
                 raise damaged_manifest(storage, "it is missing")
-            if shards:
+            if shards := {name: size for name, size in sizes.items() if is_shard_name(name)}:
                 cache, manifest = cached_index(storage, shards)
                 return cls(storage, manifest, cache, {**shards, **cache.sizes()})
         if any(is_shard_name(name.removesuffix(".gz")) for name in sizes):

@@ -1,6 +1,7 @@
 """manifest.json: what a records folder holds, and whether it is finished."""
 
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass, field, fields
+from functools import cached_property
 from typing import Annotated, Any
 
 import msgspec
@@ -80,9 +81,18 @@ class Manifest:
     def hp(self) -> HParams:
         return HParams.restore(self.settings, self.preset, self.given_settings)
 
-    @property
+    @cached_property
     def records(self) -> int:
         return sum(shard.records for shard in self.shards)
+
+    @cached_property
+    def largest_shard(self) -> int:
+        """In bytes."""
+        return max(shard.bytes for shard in self.shards)
+
+    def facts(self) -> dict[str, Any]:
+        """Its keys, for the manifest that follows it."""
+        return {key.name: getattr(self, key.name) for key in fields(self)}
 
     def names(self, category: str) -> list[str]:
         """The speakers or emotions in the order of their ids: sorted, and then those that appends brought."""

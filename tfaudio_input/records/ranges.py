@@ -30,7 +30,7 @@ class RangeReader:
         self._numbers: dict[tuple[str, str], int] = {}
         self._descriptors: dict[int, int] = {}
         self._blocks_read = 0
-        self.is_remote = any(isinstance(storage, RemoteStorage) for storage, _ in files)
+        self.is_remote = any(isinstance(storage, RemoteStorage) for storage in {storage for storage, _ in files})
         # Reading this many unwanted bytes costs less than one more request.
         self.max_gap = REMOTE_GAP_BYTES if self.is_remote else LOCAL_GAP_BYTES
         weakref.finalize(self, _close_all, self._descriptors).atexit = False
