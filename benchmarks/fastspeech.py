@@ -75,7 +75,7 @@ def fastspeech(inputs, peers):
         ("FastSpeech with guided attention", GUIDES[1:], ("train", "generator")),
     ]:
         field = {view: contender("fastspeech.batches", records=records, view=view, guides=guides) for view in views}
-        field[".npy loader"] = loaders(0, 2, guides=guides)
+        field[".npy loader"] = loaders(2, guides=guides)  # It is bound by Python, so it needs both cores.
         field["tuned .npy loader"] = loaders(0, 2, guides=guides, tuned=True)
         if guides == GUIDES[:1]:
             field["interpolated prior"] = loaders(2, guides=guides, interpolates=True)

@@ -3,8 +3,8 @@
 import numpy as np
 import pytest
 
-from tests.helpers import tts_hp, write_tts
-from tfaudio_input import TFAudioError, TFDataSet
+from tests.helpers import DEMO_CORPUS, tts_hp, write_tts
+from tfaudio_input import EmotionDataSet, HParams, TFAudioError, TFDataSet, Utterance, convert
 
 SOFT = "soft_emo_labels"
 
@@ -42,6 +42,18 @@ def test_an_earlier_folder_without_soft_labels_keeps_its_ids_and_is_reported(tmp
     assert "emotion_ids_mask" not in columns(TFDataSet(tts_hp(), hard))
     assert TFDataSet(tts_hp(), [hard, soft]).classes[:2] == TFDataSet(tts_hp(), hard).classes == ["sad", "fear"]
     assert "since an earlier folder has no soft labels" in caplog.text
+
+
+@pytest.mark.parametrize("soft", [False, True])
+def test_an_appended_emotion_shifts_no_id(tmp_path, soft):
+    hp = HParams(store=["mel"], batch_size=1, valid_fraction=0, soft_labels_from_emotion=soft)
+    labelled = zip(sorted((DEMO_CORPUS / "wavs").iterdir()), ["fear", "sad", "angry"], strict=False)
+    utterances = [Utterance(uid=file.stem, audio=file, emotion=emotion) for file, emotion in labelled]
+    convert(utterances[:2], tmp_path, hp, workers=1)
+    before = {job: job(hp, tmp_path).classes for job in (TFDataSet, EmotionDataSet)}
+    convert(utterances, tmp_path, hp, workers=1, append=True)
+    for job, classes in before.items():
+        assert job(hp, tmp_path).classes == list(dict.fromkeys([*classes, "angry"]))
 
 
 def test_records_without_emotions_have_no_ids(tmp_path):

@@ -4,10 +4,12 @@ import pickle
 
 import numpy as np
 import pytest
+import soundfile
 from scipy.stats import betabinom
 
-from tests.helpers import TINY, assert_same_batch, noise, take, tts_hp, uids_of, write_tts
-from tfaudio_input import HParams, TextEncoder, TFAudioError, TFDataSet, write_records
+from tests.helpers import DEMO_CORPUS, TINY, assert_same_batch, noise, take, tts_hp, uids_of, write_tts
+from tests.textgrids import write_textgrid
+from tfaudio_input import HParams, TextEncoder, TFAudioError, TFDataSet, Utterance, convert, write_records
 from tfaudio_input.datasets.attention import fill_attention_prior, fill_guided_attention
 from tfaudio_input.transforms import Gain, Speed
 
@@ -240,6 +242,42 @@ def test_spec_mask_weighs_frames_and_stop_targets(tmp_path):
     _, y, weights = next(data.generator(y=["mel_targets", "token_targets"], sample_weight="spec_mask"))
     np.testing.assert_array_equal(weights, batch["spec_mask"])
     np.testing.assert_array_equal(y["token_targets"], batch["token_targets"][..., None])
+
+
+def test_spec_mask_leaves_targets_per_phone_to_their_own_weights(folder):
+    data = TFDataSet(fastspeech_hp(**SHAPED), folder)
+    np.testing.assert_equal(next(data.generator(sample_weight="spec_mask")), next(data.generator()))
+    with pytest.raises(TFAudioError, match="counts the steps of no target"):
+        data.generator(y="durations", sample_weight="spec_mask")
+
+
+@pytest.mark.parametrize("blanks", [False, True])
+def test_values_that_are_kept_in_memory_equal_those_that_are_read(folder, blanks):
+    hp = fastspeech_hp(**SHAPED, intersperse_blanks=blanks, outputs_per_step=3)
+    data = TFDataSet(hp, folder)
+    take(data.generator(x="inputs", y="pitch"), 7)
+    for batch in take(data.batches(), 30):
+        batch["pitch"][:] = batch["durations"][:] = 9  # A batch is the caller's to change.
+    for step in range(40, 50):
+        assert_same_batch(next(data.batches("train", step)), next(TFDataSet(hp, folder).batches("train", step)))
+
+
+def test_aligned_folders_join_unless_their_phones_differ(tmp_path):
+    hp, files = HParams.load("fastspeech", store=["mel"], batch_size=2), sorted((DEMO_CORPUS / "wavs").iterdir())
+    for number, (name, phone) in enumerate([("first", "AH0"), ("second", "ZH"), ("ipa", "ʒ")]):
+        own = files[3 * number : 3 * number + 3]
+        for file in own:
+            intervals = [(0, 0.2, ""), (0.2, soundfile.info(file).duration, phone)]
+            write_textgrid(tmp_path / "grids" / name / f"{file.stem}.TextGrid", intervals)
+        utterances = [Utterance(uid=file.stem, audio=file) for file in own]
+        convert(utterances, tmp_path / name, hp, alignments=tmp_path / "grids" / name, workers=1)
+    data = TFDataSet(hp.replace(outputs_per_step=4), [tmp_path / "first", tmp_path / "second"])
+    rows = [row for _, row in rows_of(data)]
+    assert [data.text_encoder().decode(row["inputs"]) for row in rows] == ["sil AH0"] * 3 + ["sil ZH"] * 3
+    assert [row["durations"].tolist() for row in rows] == [[17, row["spec_lengths"] - 17] for row in rows]
+    assert data.default_y == ["mel_targets", "durations"]
+    with pytest.raises(TFAudioError, match="different symbols"):
+        TFDataSet(hp, [tmp_path / "first", tmp_path / "ipa"])
 
 
 def test_a_folder_without_prosody_is_masked_and_one_without_durations_is_counted(folder, tmp_path):

@@ -1,7 +1,7 @@
 """`TFDataSet`: text and spectrograms for Tacotron, FastSpeech and VITS."""
 
 import dataclasses
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Mapping
 from functools import cached_property
 from numbers import Integral
 from typing import TYPE_CHECKING
@@ -10,9 +10,10 @@ import numpy as np
 
 from tfaudio_input.batch.assembly import Batch
 from tfaudio_input.datasets.base import DataSet
+from tfaudio_input.datasets.kept_values import kept_values, recalled
 from tfaudio_input.datasets.tts_fields import FRAMES, INPUT_MASK, MEL_INPUTS, SPEC_MASK, Lengths, TTSFields
 from tfaudio_input.datasets.tts_keys import MadeKeys
-from tfaudio_input.datasets.views import StepTargets
+from tfaudio_input.datasets.views import FinitePass, Keys, StepTargets, TupleView, keys_in
 from tfaudio_input.datasets.whole import at_each_speed, idle_bucket_settings
 from tfaudio_input.delivery.stream import Output
 from tfaudio_input.errors import SettingsError
@@ -84,6 +85,9 @@ class TFDataSet(DataSet):
         if speed := self.transforms.speed:
             axes, keys = zip(*(made.with_own_axes(served.lengths(factor)) for factor in speed.factors), strict=True)
             self._sped = Lengths(at_each_speed(axes), at_each_speed(keys))
+        per_phone = [INPUTS, DURATIONS, *served.averaged] if DURATIONS in served.prosody else []
+        dtypes = {key: output.dtype for key, output in served.outputs({}).items() if key in per_phone}
+        self._kept = kept_values({key: self._lengths.axes[key, 0] for key in dtypes}, dtypes)
         self._choose_default_keys()
         self.choose_rows(self._filters(), valid_count=valid_batches and valid_batches * hp.batch_size)
         if self._prosody and hp.normalize_prosody and len(self.selection.rows["train"]) + self._checks_training:
@@ -200,6 +204,18 @@ class TFDataSet(DataSet):
         masks = [key for key in (SPEC_MASK, INPUT_MASK) if key in self._made.keys]
         return StepTargets(self._fields.prosody, masks, lambda key: self.true_lengths(key, split))
 
+    def tuple_view(self, split: str, x: Keys, y: Keys, weights: Keys | None, finite: FinitePass | None) -> TupleView:
+        """A mask that is given for all targets weighs those whose steps it counts: the frames, or the symbols."""
+        if isinstance(weights, str) and weights in self.step_targets(split).masks:
+            targets = y if isinstance(y, Mapping) else {key: key for key in keys_in(y)}
+            axes, steps = self._lengths.axes, self._lengths.axes[weights, 0]
+            fitting = [name for name, key in targets.items() if np.array_equal(axes.get((key, 0), []), steps)]
+            if not fitting and self.outputs(split).keys() >= set(targets.values()):
+                raise SettingsError(f"{weights} counts the steps of no target in y. Leave out sample_weight.")
+            if len(fitting) < len(targets):
+                weights = dict.fromkeys(fitting, weights)
+        return super().tuple_view(split, x, y, weights, finite)
+
     def outputs(self, split: str) -> dict[str, Output]:
         fixed = self.schedule(split).fixed
         fields = self._fields.outputs(fixed)
@@ -219,11 +235,7 @@ class TFDataSet(DataSet):
         else:
             batch = {key: lengths[plan.rows] for key, lengths in self._lengths.keys.items()}
         frames = batch["spec_lengths"]
-        batch |= self._fields.read(plan, keys, assembler, frames)
-        if self._prosody:
-            self._prosody.apply(batch, plan.rows, keys)
-        if self.hp.intersperse_blanks:
-            self._fields.add_blanks(batch, plan)
+        batch |= self._stored(plan, keys, assembler, frames)
         if self.transforms.of("features"):
             batch |= self._transformed(batch, plan, MEL_INPUTS in keys, assembler)
         if "token_targets" in keys:
@@ -234,6 +246,19 @@ class TFDataSet(DataSet):
         if "uid" in keys:
             batch["uid"] = assembler.uids(plan.rows)
         return batch | self._made.assemble(plan, keys, batch, assembler)
+
+    def _stored(self, plan: Plan, keys: Collection[str], assembler: TransformingAssembler, frames: np.ndarray) -> Batch:
+        """The keys that come from the records' fields."""
+        known = recalled(self._kept, plan, keys)
+        missing = set(keys).difference(known)
+        batch = self._fields.read(plan, missing, assembler, frames)
+        if self._prosody:
+            self._prosody.apply(batch, plan.rows, missing)
+        if self.hp.intersperse_blanks:
+            self._fields.add_blanks(batch, plan)
+        for key in missing.intersection(self._kept):
+            self._kept[key].keep(plan.rows, batch[key])
+        return batch | known
 
     def _transformed(self, batch: Batch, plan: Plan, wants_inputs: bool, assembler: TransformingAssembler) -> Batch:
         result = {name: batch[name] for name in self._fields.spectrograms if name in batch}
