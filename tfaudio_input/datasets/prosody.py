@@ -146,7 +146,7 @@ def _phone_means(values: np.ndarray, durations: np.ndarray, skips_zeros: bool) -
                 count += value != 0 or not skips_zeros
             if count:
                 means[row, phone] = total / count
-            start = end
+            start = int(end)
     return means
 
 
