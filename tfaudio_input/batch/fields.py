@@ -160,7 +160,7 @@ class Fields:
         if WAVEFORM in store.schema:
             references["samples"] = store.lengths(WAVEFORM)
         if name == DURATIONS and "symbols" in references:  # Even if each phone were to last one frame.
-            references = {"symbols": references["symbols"]} | references
+            references = {"symbols": references["symbols"], **references}
         for base, reference in references.items():
             if lengths.any() and ((lengths == reference) | (lengths == 0)).all():
                 return base

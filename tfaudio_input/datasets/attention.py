@@ -60,7 +60,7 @@ def fill_guided_attention(penalties: np.ndarray, steps: np.ndarray, symbols: np.
     sharpness = 1 / (2 * sigma**2)
     for row in range(len(penalties)):
         count, width, penalty = np.int64(steps[row]), np.int64(symbols[row]), penalties[row]
-        places = np.arange(width) / max(width, 1)
+        places = np.arange(width) / max(int(width), 1)
         nearness, growth = np.exp(-sharpness * places**2), np.exp(2 * sharpness * places / count)
         for t in range(count):
             line, shared = penalty[t], math.exp(-sharpness * (2 * t + 1) / count**2)
