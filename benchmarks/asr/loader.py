@@ -2,6 +2,8 @@
 
 import csv
 import random
+from collections import deque
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import numpy as np
@@ -63,7 +65,15 @@ def row_filler(features, reference, first_clip):
     return load if features == "stored" else compute
 
 
-def batches(table, audio, features, reference, workers):
+def in_threads(make_batch, threads):
+    pool = ThreadPoolExecutor(threads)
+    ahead = deque(pool.submit(make_batch) for _ in range(threads))
+    while True:
+        ahead.append(pool.submit(make_batch))
+        yield ahead.popleft().result()
+
+
+def batches(table, audio, features, reference, workers=0, threads=0):
     threadpool_limits(1)  # The workers have the cores.
     texts = read_table(table)
     ids = {path: np.frombuffer(text.lower().encode(), np.uint8) for path, text in texts.items()}
@@ -87,6 +97,8 @@ def batches(table, audio, features, reference, workers):
             tokens[row, : token_lengths[row]] = ids[clip.path]
         return {"features": mels, "lengths": lengths, "tokens": tokens, "token_lengths": token_lengths}
 
+    if threads:  # They spare the copy between processes.
+        return recipe.measure(lambda: in_threads(make_batch, threads), crops=False)
     return recipe.measure(lambda: iter(DataLoader(Endless(make_batch), None, num_workers=workers)), crops=False)
 
 

@@ -62,7 +62,7 @@ def asr(inputs, peers):
     yield "ASR, fbank and characters", contend(field)
 
     stored = partial(loader, reference=inputs.whisper_as_npy(whisper))
-    peer = {".npy loader": [stored(features="stored", workers=workers) for workers in (0, 2)]}
+    peer = {".npy loader": [stored(features="stored", workers=2), stored(features="stored", threads=2)]}
     yield "ASR, Whisper's mel, stored", contend(ours(whisper) | peer)
     peer = {"NumPy loader": stored(features="whisper", workers=2)}
     yield "ASR, Whisper's mel from waveforms", contend(ours(waveforms) | peer)

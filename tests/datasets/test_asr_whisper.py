@@ -9,7 +9,18 @@ import soundfile
 
 from tests.datasets.test_asr import rows_of
 from tests.helpers import DEMO_CORPUS, take, uids_of
-from tfaudio_input import ASRDataSet, HParams, Records, TFAudioError, TFDataSet, Utterance, convert, write_records
+from tfaudio_input import (
+    ASRDataSet,
+    HParams,
+    Records,
+    TFAudioError,
+    TFDataSet,
+    Utterance,
+    convert,
+    extract_features,
+    load_audio,
+    write_records,
+)
 from tfaudio_input.transforms import Gain, Speed
 
 HP = HParams.load("whisper", batch_size=2, valid_fraction=0)
@@ -122,6 +133,18 @@ def test_records_that_would_miss_are_refused_with_the_remedy(clips, converted, t
             ASRDataSet(HP, folder, transforms=[Gain()])
 
 
+def test_end_frames_survive_copying_appending_and_added_fields(clips, converted, tmp_path):
+    convert(converted(), tmp_path / "copy", HP.replace(max_seconds=1))
+    soundfile.write(tmp_path / "new.wav", clips["faint"], 16000, "FLOAT")
+    convert([Utterance(uid="new", audio=tmp_path / "new.wav", text="Hi.")], tmp_path / "copy", HP, append=True)
+    extract_features(tmp_path / "copy", "loudest", np.max, source="mel_targets")
+    rows = rows_of(ASRDataSet(HP, tmp_path / "copy").batches("all"))
+    assert rows[-1]["uid"] == b"new"
+    for row in rows:
+        expected = reference(clips.get(row["uid"].decode(), clips["faint"]))
+        np.testing.assert_allclose(row["features"], expected, rtol=0, atol=1e-3)
+
+
 def test_other_jobs_serve_the_clips_own_mel(converted):
     batch = next(TFDataSet(HP, converted()).batches())
     assert {key for key in batch if "mel" in key} == {"mel_targets"}
@@ -146,8 +169,6 @@ def test_every_frame_is_that_of_transformers(clips, converted, mels):
 def test_whisper_tiny_gets_the_loss_of_its_own_processor(corpora, tmp_path):
     import torch
     from transformers import WhisperForConditionalGeneration, WhisperProcessor
-
-    from tfaudio_input import load_audio
 
     processor = WhisperProcessor.from_pretrained("openai/whisper-tiny", language="en", task="transcribe")
     model = WhisperForConditionalGeneration.from_pretrained("openai/whisper-tiny").eval()

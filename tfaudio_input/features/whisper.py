@@ -54,13 +54,14 @@ def floor_under(hp: HParams, highest: np.float32) -> np.float32:
     return max(highest - np.float32(WHISPER_RANGE), np.float32(hp.silence))
 
 
-def join_end_frames(hp: HParams, mel: np.ndarray, stored_end: np.ndarray, out: np.ndarray) -> None:
-    """Fills `out` [frames, bands] with the start of Whisper's mel."""
-    end = stored_end.reshape(-1, out.shape[1])
-    first, floor = len(mel) + added_frames(hp) - len(end), end[-1, 0]
-    np.maximum(mel[:first], floor, out=out[:first])
-    out[first : first + len(end)] = end[: len(out) - first]
-    out[first + len(end) :] = floor
+def add_end_frames(hp: HParams, row: np.ndarray, length: int, stored_end: np.ndarray) -> None:
+    """Turns `row` [frames, bands], which begins with the `length` frames of a clip's own mel, into Whisper's."""
+    end = stored_end.reshape(-1, row.shape[1])
+    first, floor = length + added_frames(hp) - len(end), end[-1, 0]
+    if floor_under(hp, end.max()) >= floor:  # The maximum is among the end frames, so the clip's own floor is lower.
+        np.maximum(row[:first], floor, out=row[:first])
+    row[first : first + len(end)] = end[: len(row) - first]
+    row[first + len(end) :] = floor
 
 
 def fill_as_whisper(

@@ -12,7 +12,7 @@ from tfaudio_input.batch.assembly import Assembler, Batch
 from tfaudio_input.batch.fields import Fields
 from tfaudio_input.errors import SettingsError
 from tfaudio_input.features.framing import Framing, samples_for
-from tfaudio_input.features.whisper import END_FRAMES, fill_as_whisper, join_end_frames
+from tfaudio_input.features.whisper import END_FRAMES, add_end_frames, fill_as_whisper
 from tfaudio_input.plan import randomness
 from tfaudio_input.plan.schedule import Plan
 from tfaudio_input.records.schema import MEL, SPECTROGRAMS, WAVEFORM, time_axis
@@ -105,10 +105,15 @@ class TransformingAssembler(Assembler):
                 dither_keys = self.keys[part] if self.is_training else None
                 fill_as_whisper(hp, maker, _mixed_down(audio), audio.lengths, batch[part], gains, dither_keys)
         else:
+            field, lengths = self.store.schema[MEL], self.store.lengths(MEL, rows)
+            if field.stored_as:
+                for mel, row in zip(self.reader.stretches(MEL, rows, np.zeros_like(rows), lengths), batch, strict=True):
+                    field.decode(mel, row[: len(mel)])
+            else:
+                self.reader.read_into(rows, {MEL: (batch.reshape(-1).view(np.uint8).data, batch.strides[0])})
             ends = self.reader.values(rows, [END_FRAMES])[END_FRAMES]
-            mels = self.reader.stretches(MEL, rows, np.zeros_like(rows), self.store.lengths(MEL, rows))
-            for mel, end, out in zip(mels, ends, batch, strict=True):
-                join_end_frames(hp, self.store.schema[MEL].decode(mel), end, out)
+            for row, length, end in zip(batch, lengths.tolist(), ends, strict=True):
+                add_end_frames(hp, row, length, end)
         if self._gets_transforms(MEL):
             self.transform_features(MEL, batch, self.real_lengths(MEL, plan, None))
         return batch
