@@ -35,8 +35,8 @@ def prosody(inputs, peers):
     commands = {"tfaudio": [*TFAUDIO, "convert", *flags], "librosa and WORLD pool": script}
     yield "convert, 1 hour of mel, pitch, energy and durations", time_commands(commands, clear, runs=2)
     clear()
-    tracker = partial(contender, "prosody.tracking", folder=inputs.corpora / "ljspeech" / "wavs")
-    yield "pitch, seconds of audio", contend({name: tracker(name=name) for name in TRACKERS})
+    command = partial(contender, "prosody.tracking", folder=inputs.corpora / "ljspeech" / "wavs")
+    yield "pitch, seconds of audio", contend({name: command(tracker=name) for name in TRACKERS})
 
 
 def pitch_accuracy(inputs, peers):
@@ -91,11 +91,11 @@ def _world(samples):
 TRACKERS = {"ours": lambda clip: spectrograms(clip, PITCH)["pitch"], "librosa.pyin": _pyin, "DIO + StoneMask": _world}
 
 
-def tracking(name, folder):
+def tracking(tracker, folder):
     """Seconds of audio a second on one core, in clips of three seconds."""
     clips = [_clip(file, 3) for file in librosa.util.find_files(folder, limit=16)]
-    TRACKERS[name](clips[0])
-    return measuring.measure(lambda: map(TRACKERS[name], itertools.cycle(clips)), lambda f0: len(f0) * 256 / RATE)
+    TRACKERS[tracker](clips[0])
+    return measuring.measure(lambda: map(TRACKERS[tracker], itertools.cycle(clips)), lambda f0: len(f0) * 256 / RATE)
 
 
 if __name__ == "__main__":

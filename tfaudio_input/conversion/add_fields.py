@@ -11,6 +11,7 @@ import xxhash
 from tfaudio_input.conversion.add_alignments import add_alignments
 from tfaudio_input.conversion.addition import Addition
 from tfaudio_input.conversion.alignments import holds_phones
+from tfaudio_input.conversion.gaps import only_fills_gaps
 from tfaudio_input.conversion.kept_labels import with_kept_soft_labels
 from tfaudio_input.conversion.labels import Labeller
 from tfaudio_input.conversion.record import Record
@@ -48,7 +49,8 @@ def add_fields(
             `durations` gives the frames of each.
         max_rejected: The share of records left without an alignment above which the call fails.
         encoding: The table's encoding, where it can't be recognised.
-        overwrite: Replace values that the records have. Those without a row keep theirs.
+        overwrite: Replace values that the records have. Those without a row keep theirs, and fillers are
+            replaced without it.
 
     Example:
         add_fields("records", "emotions.csv")
@@ -91,7 +93,8 @@ def add_fields(
         if all(rewrite.manifest.additions.get(name) == source for name in names):
             rewrite.change.sweep()
             return report(names, unchanged=True)
-        if not overwrite and (taken := sorted(_held(rewrite) & {*names, *map(mask_of, names)})):
+        taken = sorted(_held(rewrite) & {*names, *map(mask_of, names)})
+        if taken and not overwrite and not only_fills_gaps(rewrite, rows, names, taken):
             raise RecordsError(
                 f"{rewrite.store.url} has {', '.join(taken)} already. "
                 "Pass --overwrite (overwrite=True) to replace the values, or rename the column."
