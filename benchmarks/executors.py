@@ -71,8 +71,8 @@ def executors(inputs, peers):
     inputs = AugmentedInputs(inputs.corpora, inputs.work)
     wavs = {"corpus": inputs.speakers(), "noise": inputs.noise(), "responses": inputs.responses()}
     records = {name: inputs.waveform_records(folder) for name, folder in wavs.items()}
-    for view in ("batches", "train"):
-        field = {engine: contender("executors.batches", engine=engine, view=view, **records) for engine in ENGINES}
+    for view, engines in {"batches": ENGINES, "train": ("threads", "loky")}.items():
+        field = {engine: contender("executors.batches", engine=engine, view=view, **records) for engine in engines}
         yield f"Recipe, 2 s crops, {view}()", contend(field)
 
 
