@@ -51,7 +51,7 @@ def add_alignments(
 ) -> Addition:
     """Replaces `inputs` by phones. A record without a usable TextGrid keeps the phones it had, or has no `inputs`."""
     store, manifest = rewrite.store, rewrite.manifest
-    known = TextEncoder.from_dict(manifest.text_encoder) if holds_phones(manifest) else None
+    known = TextEncoder.from_dict(manifest.text_encoder or {}) if holds_phones(manifest) else None
     uids = store.uids()
     speakers = Reader(store).every("speaker") if "speaker" in store.schema else [None] * len(uids)
     utterances = [Utterance(uid=uid, speaker=speaker) for uid, speaker in zip(uids, speakers, strict=True)]
