@@ -34,5 +34,5 @@ $(VENV)/.test $(VENV)/.bench: $(VENV)/.%: pyproject.toml | $(BIN)/python
 # pip takes torch's CUDA build unless a CPU build is on offer. Either runs on the CPU here.
 .venv-peers/.done:
 	$(PYTHON) -m venv .venv-peers
-	.venv-peers/bin/pip install --quiet torch==2.13.0 lhotse h5py psutil scipy soxr threadpoolctl urllib3
+	.venv-peers/bin/pip install --quiet torch==2.13.0 lhotse h5py orjson psutil scipy soxr threadpoolctl urllib3
 	touch $@
