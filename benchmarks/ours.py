@@ -29,7 +29,7 @@ def dataset(job, records, view="train", settings=None, cold=False):
 
     if cold:
         return measuring.measure_cold(start, lambda _: hp.batch_size, Path(records), len(api.Records(records)) * 3 // 4)
-    is_padded = view == "train" and job in ("TFDataSet", "EmotionDataSet")
+    is_padded = view in ("train", "streaming") and job in ("TFDataSet", "EmotionDataSet")
     result = measuring.measure(start, lambda _: hp.batch_size, frames if is_padded else None)
     batches = itertools.islice(kind(hp, records).batches(), 40)
     return result | {"batch_bytes": max(sum(array.nbytes for array in batch.values()) for batch in batches)}

@@ -162,6 +162,14 @@ def test_training_ends_where_plain_gradient_descent_does(request, folder, mode, 
         np.testing.assert_allclose(results[job]["last valid loss"], losses[-1], rtol=1e-4)
 
 
+def test_streaming_is_sharded_by_file(folder, multi_worker):
+    data = jobs.open_job("tts", folder)
+    first, second = (results["streamed"] for results in multi_worker)
+    assert sorted(first + second) == data.store.uids(data.rows["train"])
+    shards = [{int(uid[1:]) // data.hp.records_per_shard for uid in own} for own in (first, second)]
+    assert (len(shards[0]), len(shards[1]), shards[0] & shards[1]) == (2, 2, set())
+
+
 def test_the_multi_worker_example_learns_the_same_on_both_workers(multi_worker):
     first, second = (results["example"] for results in multi_worker)
     assert first == second

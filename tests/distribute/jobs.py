@@ -17,7 +17,7 @@ _SHARED = {"batch_size": 4, "valid_fraction": 0.3, "sample_rate": 1000, "split_b
 _AUDIO = api.HParams.load("hifigan", **TINY, **_SHARED, fmax=None, peak=None)
 _CHUNKS = {"features": "waveform", "min_chunk_seconds": 0.03, "max_chunk_seconds": 0.09}
 _SONGS = api.HParams.load("separation", **_SHARED, segment_seconds=0.05, segment_hop_seconds=0.01, steps_per_epoch=5)
-_TTS = tts_hp(valid_fraction=0.3)
+_TTS = tts_hp(valid_fraction=0.3, records_per_shard=12)
 
 # Name to class, folder and settings.
 JOBS = {

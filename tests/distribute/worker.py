@@ -89,7 +89,16 @@ def under_multi_worker(jobs):
         epochs = multi_worker.train(strategy, model, keras.losses.mean_squared_error, jobs[name], EPOCHS, **KEYS)
         losses = [epoch["val_loss"] for epoch in epochs]
         results[name] |= {"kernel": model.get_weights()[0], "valid losses": losses, "last valid loss": losses[-1]}
-    return results | {"example": output.getvalue()}
+    return results | {"example": output.getvalue(), "streamed": streamed_uids(strategy, jobs["tts"])}
+
+
+def streamed_uids(strategy, data):
+    """Those that this worker gets in one epoch, when the strategy shards by file."""
+    options = tf.data.Options()
+    options.experimental_distribute.auto_shard_policy = tf.data.experimental.AutoShardPolicy.FILE
+    numbers = data.streaming(epochs=1).map(lambda batch: tf.strings.to_number(tf.strings.substr(batch["uid"], 1, 5)))
+    batches = strategy.experimental_distribute_dataset(numbers.with_options(options))
+    return [f"u{int(number):05d}" for ((own,),) in served(strategy, batches) for number in own]
 
 
 def under_jax(jobs):

@@ -18,11 +18,13 @@ from tfaudio_input.datasets.own_fields import OwnFields
 from tfaudio_input.datasets.tokens import TEXT, tokens_of
 from tfaudio_input.datasets.views import FinitePass, Keys, TupleView, keys_in
 from tfaudio_input.datasets.whole import WholeFields, idle_bucket_settings
+from tfaudio_input.delivery.graph.nodes import Column, Node
 from tfaudio_input.delivery.stream import Output
 from tfaudio_input.errors import BadInputError, SettingsError
 from tfaudio_input.plan.buckets import Buckets, budget_filter
 from tfaudio_input.plan.schedule import Plan, Schedule
 from tfaudio_input.plan.speeds import Speeds
+from tfaudio_input.plan.stream_buckets import StreamBuckets
 from tfaudio_input.records.columns import Where
 from tfaudio_input.records.store import Locations
 from tfaudio_input.settings import HParams
@@ -270,6 +272,23 @@ class ASRDataSet(DataSet):
         if "uid" in keys:
             batch["uid"] = assembler.uids(rows)
         return batch
+
+    def for_streaming(self, split: str) -> tuple[StreamBuckets, dict[str, Node]]:
+        from tfaudio_input.delivery.graph import fields, keys
+
+        tokens, token_lengths, lengths = self._tokens.graph_key(self.store), self.token_table.lengths, self._lengths[0]
+        nodes: dict[str, Node] = {
+            "uid": fields.uids(self.store),
+            "features": self._features.graph_key(),
+            "lengths": Column(lengths),
+            "tokens": keys.padded_tokens(tokens, _TOKENS_AXIS, self.hp.pad_id),
+            "token_lengths": Column(token_lengths),
+        }
+        if self._ctc_lengths is not None:
+            with_blanks = keys.padded_tokens(tokens, _TOKENS_AXIS, self.blank_id)
+            axis = self._features.axis
+            nodes[CTC_TARGETS] = keys.ctc_targets(with_blanks, token_lengths, lengths, axis, self._ctc_lengths)
+        return self._buckets.for_streaming(split), nodes | self._text.graph_keys() | self.own_fields.graph_keys()
 
     def _ctc_targets(self, plan: Plan, lengths: np.ndarray) -> np.ndarray:
         """[batch, tokens, 4], as `CTCLoss` describes. Keras's own CTC loss refuses that, rather than misread it."""

@@ -3,6 +3,8 @@
 import numpy as np
 
 from tfaudio_input.batch.fields import Fields
+from tfaudio_input.datasets.whole import WholeFields
+from tfaudio_input.delivery.graph.nodes import Node
 from tfaudio_input.errors import SettingsError
 from tfaudio_input.features.framing import frame_counts
 from tfaudio_input.features.whisper import END_FRAMES, WHISPER_SECONDS
@@ -63,6 +65,14 @@ class ASRFeatures:
 
     def batch(self, plan: Plan, assembler: TransformingAssembler) -> np.ndarray:
         return assembler.whisper_mel(plan) if self.is_whisper else assembler.padded(plan, [self.name])[self.name]
+
+    def graph_key(self) -> Node:
+        """What `batch` gives, for streaming."""
+        from tfaudio_input.delivery.graph.keys import whisper_mel
+
+        if self.is_whisper and not self.fields.is_computed(MEL):
+            return whisper_mel(self.fields.store, self.fields.hp)
+        return WholeFields(self.fields, [self.name]).graph_keys()[self.name]
 
     def _samples(self) -> int:
         return round((self.seconds or 0) * self.fields.hp.sample_rate)

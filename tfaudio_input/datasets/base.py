@@ -157,6 +157,48 @@ class DataSet(StreamSource):
 
         return streams.distributed(strategy, for_worker, is_finite=split != "train")
 
+    def streaming(
+        self, split: str = "train", epochs: int | None = None, *, rank: int = 0, world_size: int = 1
+    ) -> "tf.data.Dataset":
+        """The dicts of `train` or `valid` from TensorFlow ops alone, for a tf.data service or a remote TPU host.
+
+        The records, keys and values are the same. Shards are read front to back, so the shuffle is partial and a run
+        can't resume at a step. It is for `TFDataSet`, `EmotionDataSet` and `ASRDataSet`, without transforms.
+
+        Args:
+            epochs: Passes over the split. By default training has no end, and any other split has one.
+            rank, world_size: Each rank reads its own shards, in batches of `batch_size / world_size`.
+
+        Example:
+            >>> service = tf.data.experimental.service.distribute("distributed_epoch", "grpc://dispatcher:5050")
+            >>> for batch in data.streaming("train").apply(service):
+            ...     train_step(batch)
+        """
+        from tfaudio_input.datasets.streaming import streaming  # It imports TensorFlow.
+
+        return streaming(self, split, None, epochs, rank, world_size)
+
+    def streaming_keras(
+        self,
+        split: str = "train",
+        x: Keys | None = None,
+        y: Keys | None = None,
+        sample_weight: Keys | None = None,
+        *,
+        epochs: int | None = None,
+        rank: int = 0,
+        world_size: int = 1,
+    ) -> "tf.data.Dataset":
+        """The tuples of `keras`, read as `streaming` reads.
+
+        Example:
+            >>> train, valid = map(data.streaming_keras, ("train", "valid"))
+            >>> model.fit(train, steps_per_epoch=data.steps_per_epoch, validation_data=valid, shuffle=False)
+        """
+        from tfaudio_input.datasets.streaming import streaming  # It imports TensorFlow.
+
+        return streaming(self, split, (x, y, sample_weight), epochs, rank, world_size)
+
     def predict(
         self,
         model: Any,

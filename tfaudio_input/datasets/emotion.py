@@ -12,12 +12,14 @@ from tfaudio_input.datasets.emotion_labels import emotion_labels
 from tfaudio_input.datasets.own_fields import OwnFields
 from tfaudio_input.datasets.views import Keys
 from tfaudio_input.datasets.whole import WholeFields, idle_bucket_settings
+from tfaudio_input.delivery.graph.nodes import Column, Node, Refused
 from tfaudio_input.delivery.stream import Output
 from tfaudio_input.errors import SettingsError
 from tfaudio_input.plan.buckets import Buckets, budget_filter
 from tfaudio_input.plan.mix import Mix, balanced
 from tfaudio_input.plan.schedule import Plan, Schedule
 from tfaudio_input.plan.speeds import Speeds
+from tfaudio_input.plan.stream_buckets import StreamBuckets
 from tfaudio_input.records.columns import Where
 from tfaudio_input.records.schema import SOFT_EMOTION, WAVEFORM, Field, mask_of, time_axis
 from tfaudio_input.records.store import Locations
@@ -233,6 +235,26 @@ class EmotionDataSet(DataSet):
         if "uid" in keys:
             batch["uid"] = assembler.uids(plan.rows)
         return batch | self.own_fields.assemble(plan, keys, assembler)
+
+    def for_streaming(self, split: str) -> tuple[StreamBuckets, dict[str, Node]]:
+        from tfaudio_input.delivery.graph import fields, keys
+
+        if self._extractor:
+            raise Refused("extractor=, which runs in Python", "Store its output with extract_features.").error()
+        ids, nodes = self._labels.ids, self._fields.graph_keys()
+        nodes |= {
+            "uid": fields.uids(self.store),
+            "features": nodes[self._name],
+            "lengths": Column(self._lengths),
+            "labels": Column(ids.clip(min=0) if self._keeps_unlabelled else ids),
+            LABELS_MASK: Column(ids >= 0),
+            "class_weights": fields.looked_up(self._class_weights, ids),
+        }
+        if self._labels.soft_to_classes.any():
+            mask = nodes.get(mask_of(SOFT_EMOTION), Column(np.ones(len(ids), bool)))
+            projected = keys.soft_labels(nodes[SOFT_EMOTION], mask, self._labels.soft_to_classes)
+            nodes["soft_labels"], nodes["soft_labels_mask"] = projected
+        return self._buckets.for_streaming(split), nodes | self.own_fields.graph_keys()
 
     def _extracted(
         self,

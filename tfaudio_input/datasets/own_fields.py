@@ -9,6 +9,7 @@ from tfaudio_input.batch.assembly import Assembler, Batch
 from tfaudio_input.batch.fields import Fields
 from tfaudio_input.datasets.views import Keys, keys_in
 from tfaudio_input.datasets.whole import WholeFields
+from tfaudio_input.delivery.graph.nodes import Column, Node
 from tfaudio_input.delivery.stream import Output
 from tfaudio_input.errors import SettingsError
 from tfaudio_input.plan.schedule import Axis, Plan
@@ -90,6 +91,13 @@ class OwnFields:
             | {f"{name}_lengths": lengths[plan.rows] for name, lengths in self._lengths.items()}
             | {mask_of(name): self._is_real[name][plan.rows].astype(np.float32) for name in self._with_mask}
         )
+
+    def graph_keys(self) -> dict[str, Node]:
+        """What `assemble` gives, for streaming."""
+        stored = self._whole.graph_keys()
+        keys = {name: stored[name] for name in self._whole_names()}
+        keys |= {f"{name}_lengths": Column(lengths) for name, lengths in self._lengths.items()}
+        return keys | {mask_of(name): Column(self._is_real[name]) for name in self._with_mask}
 
     def lacking(self, keys: Collection[str]) -> dict[str, np.ndarray]:
         """For each of `keys` whose mask is not among them, the [records] mask of those without a value."""

@@ -14,9 +14,11 @@ from tfaudio_input.datasets.own_fields import OwnFields
 from tfaudio_input.datasets.state import Start, first_step
 from tfaudio_input.datasets.views import DictView, FinitePass, Keys, StepTargets, TupleView
 from tfaudio_input.delivery.executor import on_executor
+from tfaudio_input.delivery.graph.nodes import Node
 from tfaudio_input.delivery.policy import policy_for
 from tfaudio_input.delivery.stream import Fetch, Fetcher, Output, Stream
 from tfaudio_input.errors import SettingsError
+from tfaudio_input.plan.stream_buckets import StreamBuckets
 from tfaudio_input.transforms.assembler import Place, TransformingAssembler
 
 TupleKeys = tuple[Keys | None, Keys | None, Keys | None]  # x, y and sample_weight.
@@ -41,6 +43,29 @@ class StreamSource(Job):
         """What `keras`, `generator` and `distribute` make of a batch."""
         return TupleView(self.outputs(split), x, y, weights, finite, self.step_targets(split))
 
+    def tuples(self, split: str, keys: TupleKeys, real_share: float) -> TupleView:
+        """The Keras view. `real_share` is the share of a finite pass's rows that are no fillers."""
+        self.check_has_records(split)
+        finite = None
+        if split != "train":
+            finite = FinitePass(self.rows[split], real_share, lambda key: self.true_lengths(key, split))
+        x, y, weights = keys[0] or self.default_x, keys[1] or self.default_y, keys[2]
+        if self.own_fields:
+            self.own_fields.check_targets(x, y, weights, self.rows[split])
+        return self.tuple_view(split, x, y, weights, finite)
+
+    def check_has_records(self, split: str) -> None:
+        if not self.schedule(split).steps:
+            remedy = "Raise valid_fraction, or leave validation out." if split == "valid" else "Choose another."
+            raise SettingsError(f"The {split} split is empty. {self.selection} {remedy}")
+
+    def for_streaming(self, split: str) -> tuple[StreamBuckets, dict[str, Node]]:
+        """The split's records in buckets, and how TensorFlow ops make each key that `assemble` gives."""
+        raise SettingsError(
+            f"{type(self).__name__} has no streaming, which is for whole stored records: TFDataSet, EmotionDataSet "
+            "and ASRDataSet. Use train(), with executor= if one host's cores are too few."
+        )
+
     def _has_fillers(self, split: str, world_size: int) -> bool:
         """Whether a finite pass must fill up its last batch, since shapes must be equal."""
         return world_size != 1 or (bool(self.hp.max_shapes) and split != "all")
@@ -56,29 +81,15 @@ class StreamSource(Job):
         count: int | None = None,
     ) -> Stream:
         """The stream of a view: tuples if `keys` are given, else dicts. `count` ends a training stream."""
-        self.schedule(split)
-        first = first_step(start, self.state)
-        view = self._tuples(split, *keys, world_size) if keys else DictView(self.outputs(split), split != "train")
+        schedule, first = self.schedule(split), first_step(start, self.state)
+        real_share = schedule.real_share if self._has_fillers(split, world_size) else 1.0
+        view = self.tuples(split, keys, real_share) if keys else DictView(self.outputs(split), split != "train")
         stream = self._stream(split, view, first, ranks, world_size)
         if count is not None:
             stream = dataclasses.replace(stream, count=count)
         if executor is None:
             return stream
         return on_executor(stream, executor, self, partial(_fetch_of, (split, keys, first, ranks, world_size)))
-
-    def _tuples(self, split: str, x: Keys | None, y: Keys | None, weights: Keys | None, world_size: int) -> TupleView:
-        schedule = self.schedule(split)
-        if not schedule.steps:
-            remedy = "Raise valid_fraction, or leave validation out." if split == "valid" else "Choose another."
-            raise SettingsError(f"The {split} split is empty. {self.selection} {remedy}")
-        finite = None
-        if split != "train":
-            real_share = schedule.real_share if self._has_fillers(split, world_size) else 1.0
-            finite = FinitePass(self.rows[split], real_share, lambda key: self.true_lengths(key, split))
-        x, y = x or self.default_x, y or self.default_y
-        if self.own_fields:
-            self.own_fields.check_targets(x, y, weights, self.rows[split])
-        return self.tuple_view(split, x, y, weights, finite)
 
     def _stream(self, split: str, view: DictView, first: int, ranks: Sequence[int], world_size: int) -> Stream:
         """Its batches take turns among `ranks`, step by step. Past a finite pass's end, `fetch` starts it again."""

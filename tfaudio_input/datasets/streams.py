@@ -5,7 +5,7 @@ import logging
 import math
 import os
 import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from typing import TYPE_CHECKING, Any
 
 from tfaudio_input.datasets.views import DictView
@@ -54,14 +54,16 @@ def distributed(
 
 
 def as_keras_dataset(stream: Stream) -> "tf.data.Dataset":
+    return as_dataset(dataclasses.replace(stream, outputs=for_keras(stream.outputs)))
+
+
+def for_keras(outputs: Mapping[str, Output]) -> Mapping[str, Output]:
+    """On JAX with `steps_per_execution`, Keras stacks batches whose batch size is known, whatever their other sizes."""
     keras = sys.modules.get("keras")
     backend = keras.backend.backend() if keras else os.environ.get("KERAS_BACKEND")
-    if backend == "jax" and any(None in shape for _, shape in stream.outputs.values()):
-        # With `steps_per_execution`, Keras stacks the batches of a dataset whose batch size is known, whatever their
-        # other sizes.
-        outputs = {key: Output(dtype, (None, *shape[1:])) for key, (dtype, shape) in stream.outputs.items()}
-        stream = dataclasses.replace(stream, outputs=outputs)
-    return as_dataset(stream)
+    if backend == "jax" and any(None in shape for _, shape in outputs.values()):
+        return {key: Output(dtype, (None, *shape[1:])) for key, (dtype, shape) in outputs.items()}
+    return outputs
 
 
 def repeating(stream: Stream) -> Iterator[Any]:

@@ -53,6 +53,10 @@ class TokenTable:
         places = np.flatnonzero(is_repeat)
         return self.lengths + places.searchsorted(self.starts + self.lengths) - places.searchsorted(self.starts)
 
+    def bytes_of(self, rows: np.ndarray) -> list[bytes]:
+        spans = zip(self.starts[rows].tolist(), self.lengths[rows].tolist(), strict=True)
+        return [self.ids[start : start + length].tobytes() for start, length in spans]
+
     def padded(self, rows: np.ndarray, width: int, pad_id: int) -> np.ndarray:
         """int32 [rows, width]."""
         steps = np.arange(width)

@@ -16,6 +16,7 @@ from tqdm import tqdm
 from tfaudio_input.batch.agreement import contradiction
 from tfaudio_input.datasets.cache import cached_arrays
 from tfaudio_input.datasets.token_table import TokenTable
+from tfaudio_input.delivery.graph.nodes import Node
 from tfaudio_input.errors import BadInputError, SettingsError
 from tfaudio_input.records.reader import Reader
 from tfaudio_input.records.schema import INPUTS
@@ -63,6 +64,14 @@ class Tokens:
         own = self.tokenizer.pad_id if self.tokenizer and self.tokenizer.size else PAD_ID
         free = (each for each in (given_pad_id, own) if each is not None and 0 <= each < size)
         return next((each for each in free if not self.table.count(each)), size)
+
+    def graph_key(self, store: Store) -> Node:
+        """Each row's tokens, for streaming. Those that the records don't hold travel in the graph."""
+        from tfaudio_input.delivery.graph.keys import carried_tokens, stored_tokens
+
+        if self.is_stored:
+            return stored_tokens(store, FIRST_TOKEN_ID if self.encoder else 0, _joined_symbols(store)[1])
+        return carried_tokens(self.table.bytes_of, self.table.ids.dtype)
 
 
 def tokens_of(store: Store, hp: HParams, tokenizer: Any) -> Tokens:

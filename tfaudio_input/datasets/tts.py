@@ -15,11 +15,13 @@ from tfaudio_input.datasets.tts_fields import FRAMES, INPUT_MASK, MEL_INPUTS, SP
 from tfaudio_input.datasets.tts_keys import MadeKeys
 from tfaudio_input.datasets.views import FinitePass, Keys, StepTargets, TupleView, keys_in
 from tfaudio_input.datasets.whole import at_each_speed, idle_bucket_settings
+from tfaudio_input.delivery.graph.nodes import Column, Node
 from tfaudio_input.delivery.stream import Output
 from tfaudio_input.errors import SettingsError
 from tfaudio_input.plan.buckets import Buckets, budget_filter
 from tfaudio_input.plan.schedule import Plan, Schedule
 from tfaudio_input.plan.speeds import Speeds
+from tfaudio_input.plan.stream_buckets import StreamBuckets
 from tfaudio_input.records.columns import Where
 from tfaudio_input.records.records import records_of
 from tfaudio_input.records.schema import DURATIONS, INPUTS, MEL, SPECTROGRAMS, Field, time_axis
@@ -259,6 +261,16 @@ class TFDataSet(DataSet):
         for key in missing.intersection(self._kept):
             self._kept[key].keep(plan.rows, batch[key])
         return batch | known
+
+    def for_streaming(self, split: str) -> tuple[StreamBuckets, dict[str, Node]]:
+        from tfaudio_input.delivery.graph import fields, keys
+
+        lengths = self._lengths.keys
+        nodes: dict[str, Node] = {key: Column(values) for key, values in lengths.items()}
+        nodes |= self._fields.graph_keys(lengths["spec_lengths"]) | self._made.graph_keys(lengths)
+        nodes["uid"], nodes["speaker_ids"] = fields.uids(self.store), Column(self._speaker_ids[1])
+        nodes["token_targets"] = keys.stop_tokens(lengths["spec_lengths"], self.hp.outputs_per_step, FRAMES)
+        return self._buckets.for_streaming(split), nodes
 
     def _transformed(self, batch: Batch, plan: Plan, wants_inputs: bool, assembler: TransformingAssembler) -> Batch:
         result = {name: batch[name] for name in self._fields.spectrograms if name in batch}

@@ -9,6 +9,7 @@ from tfaudio_input.batch.agreement import contradiction
 from tfaudio_input.batch.assembly import Assembler, Batch
 from tfaudio_input.batch.fields import Fields
 from tfaudio_input.datasets.whole import WholeFields
+from tfaudio_input.delivery.graph.nodes import Node, Refused
 from tfaudio_input.delivery.stream import Output
 from tfaudio_input.errors import SettingsError
 from tfaudio_input.plan.schedule import Axis, Plan
@@ -138,6 +139,19 @@ class TTSFields:
         if sizes:
             plan = plan._replace(padded={**plan.padded, **sizes})
         return self._whole.assemble(plan, wanted, assembler, dict.fromkeys(self.per_frame, frames))
+
+    def graph_keys(self, frames: np.ndarray) -> dict[str, Node]:
+        """The fields as batches hold them, for streaming. `frames` holds the `spec_lengths` of all records."""
+        from tfaudio_input.delivery.graph.keys import fitted_durations
+
+        hp, nodes = self._hp, self._whole.graph_keys(dict.fromkeys(self.per_frame, frames))
+        if self.has_durations:
+            symbols = self._fields.lengths(DURATIONS)
+            nodes[DURATIONS] = fitted_durations(nodes[DURATIONS], symbols, self.frames(), frames)
+        for setting, names in {**_FIELDS_OF_SETTING, "intersperse_blanks": self.per_symbol}.items():
+            for name in set(names).intersection(nodes) if getattr(hp, setting) else ():
+                nodes[name] = Refused(f"{name} under {setting}", "Turn it off, and do that step in your model.")
+        return nodes
 
     def add_blanks(self, batch: Batch, plan: Plan) -> None:
         """A blank is 0 in every field: it has the id 0, lasts no frame, and has no pitch."""

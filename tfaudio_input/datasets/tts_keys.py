@@ -19,6 +19,7 @@ from tfaudio_input.datasets.tts_fields import (
     TTSFields,
 )
 from tfaudio_input.datasets.whole import length_mask
+from tfaudio_input.delivery.graph.nodes import Column, Node, Refused
 from tfaudio_input.delivery.stream import Output
 from tfaudio_input.errors import SettingsError
 from tfaudio_input.plan.schedule import Axis, Plan
@@ -26,6 +27,7 @@ from tfaudio_input.records.schema import INPUTS
 from tfaudio_input.records.store import Store
 from tfaudio_input.settings import HParams
 
+_LENGTHS_OF_MASK = {SPEC_MASK: "spec_lengths", INPUT_MASK: "input_lengths"}
 _AXES = {EMOTION_IDS: 0, EMOTION_MASK: 0, SPEC_MASK: 1, INPUT_MASK: 1, ATTENTION_PRIOR: 2, GUIDED_ATTENTION: 2}
 
 
@@ -78,12 +80,25 @@ class MadeKeys:
         for key in (key for key in self.keys if key in keys):
             if key in self.columns:
                 batch[key] = self.columns[key][plan.rows]
-            elif key in (SPEC_MASK, INPUT_MASK):
-                real = lengths["spec_lengths" if key == SPEC_MASK else "input_lengths"]
-                batch[key] = length_mask(real, plan.padded[key, 0])
+            elif key in _LENGTHS_OF_MASK:
+                batch[key] = length_mask(lengths[_LENGTHS_OF_MASK[key]], plan.padded[key, 0])
             else:
                 batch[key] = self._attention_guide(key, plan, lengths, assembler)
         return batch
+
+    def graph_keys(self, lengths: Mapping[str, np.ndarray]) -> dict[str, Node]:
+        """What `assemble` gives, for streaming. `lengths` holds those of all records."""
+        from tfaudio_input.delivery.graph.keys import length_mask as mask_node
+
+        nodes: dict[str, Node] = {}
+        for key in self.keys:
+            if key in self.columns:
+                nodes[key] = Column(self.columns[key].astype(np.int32))
+            elif key in _LENGTHS_OF_MASK:
+                nodes[key] = mask_node(lengths[_LENGTHS_OF_MASK[key]], (key, 0))
+            else:
+                nodes[key] = Refused(key, "Leave it out of fields=, and make it from the lengths in your model.")
+        return nodes
 
     def _attention_guide(self, key: str, plan: Plan, lengths: Batch, assembler: Assembler) -> np.ndarray:
         from tfaudio_input.datasets import attention  # Only these keys wait for Numba.

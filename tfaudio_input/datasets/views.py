@@ -78,7 +78,7 @@ class StepTargets:
 
 
 @dataclass(frozen=True)
-class _Weights:
+class SampleWeights:
     """One array of sample weights.
 
     Keras averages a loss over each batch's rows and frames, and then over the batches by their rows. So a real
@@ -120,6 +120,10 @@ class TupleView(DictView):
     """(x, y), and sample weights if they are named or the pass is finite.
 
     The weights are one array where that serves all targets, and otherwise arranged like `y`.
+
+    Attributes:
+        columns: For each target that is served with a last axis of 1, the key that it comes from.
+        weights: The arrays of sample weights, by their names in `outputs`.
     """
 
     def __init__(
@@ -142,13 +146,13 @@ class TupleView(DictView):
             name: key + _COLUMN * steps.needs_axis(key, named_weights[name], outputs[key])
             for name, key in targets.items()
         }
-        self._columns = {served[name]: key for name, key in targets.items() if served[name] != key}
+        self.columns = {served[name]: key for name, key in targets.items() if served[name] != key}
         outputs = dict(outputs)
-        for column, key in self._columns.items():
+        for column, key in self.columns.items():
             outputs[column] = Output(outputs[key].dtype, (*outputs[key].shape, 1))
         self.outputs = {key: outputs[key] for key in (*_named(x).values(), *served.values())}
         self._choices = [x, served[y] if isinstance(y, str) else served]
-        self._weights: dict[str, _Weights] = {}
+        self.weights: dict[str, SampleWeights] = {}
         masked = steps if any(key in steps.keys for key in targets.values()) else None
         if not (sample_weight or finite or masked):
             return
@@ -158,14 +162,14 @@ class TupleView(DictView):
         is_named_by_target = bool(sample_weight) and not isinstance(sample_weight, str) and not isinstance(y, str)
         shared = None if is_named_by_target else _shared(list(by_target.values()))
         # No field has a slash in its name.
-        self._weights = {"/weights": shared} if shared else {f"/{name}": each for name, each in by_target.items()}
-        self.outputs |= {key: Output("float32", weights.shape) for key, weights in self._weights.items()}
-        self._choices.append("/weights" if shared else dict(zip(by_target, self._weights, strict=True)))
+        self.weights = {"/weights": shared} if shared else {f"/{name}": each for name, each in by_target.items()}
+        self.outputs |= {key: Output("float32", weights.shape) for key, weights in self.weights.items()}
+        self._choices.append("/weights" if shared else dict(zip(by_target, self.weights, strict=True)))
 
     def values(self, batch: Batch, plan: Plan) -> list[np.ndarray]:
-        for column, key in self._columns.items():
+        for column, key in self.columns.items():
             batch[column] = batch[key][..., None]
-        for key, weights in self._weights.items():
+        for key, weights in self.weights.items():
             batch[key] = weights.of(batch, plan)
         return [batch[key] for key in self.outputs]
 
@@ -211,7 +215,7 @@ def _weights_for(
     outputs: Mapping[str, Output],
     finite: FinitePass | None,
     masked: StepTargets | None,
-) -> _Weights:
+) -> SampleWeights:
     shape = outputs[target].shape
     scale = 1 / finite.real_share if finite else 1.0
     # A loss averages over a target's last axis, so padding can be told apart only on another, or in class ids.
@@ -223,12 +227,14 @@ def _weights_for(
     if lengths is not None:
         mean_length = max(int(lengths[finite.rows].sum(dtype=np.int64)), 1) / len(finite.rows) if finite else 1
         per_frame = (*[1] * (len(shape) - 2), shape[time_axis(len(shape))])
-        return _Weights(named_shape or per_frame, named, scale / mean_length, (target, lengths), by_batch=not finite)
+        return SampleWeights(
+            named_shape or per_frame, named, scale / mean_length, (target, lengths), by_batch=not finite
+        )
     # Keras broadcasts a weight per row over a loss per step only from the shape [batch, 1].
-    return _Weights(named_shape or (1,) * max(len(shape) - 1, min(len(shape), 1)), named, scale)
+    return SampleWeights(named_shape or (1,) * max(len(shape) - 1, min(len(shape), 1)), named, scale)
 
 
-def _shared(by_target: list[_Weights]) -> _Weights | None:
+def _shared(by_target: list[SampleWeights]) -> SampleWeights | None:
     """The weights that serve all these targets, if any do."""
     widest = max(by_target, key=lambda weights: len(weights.shape))
     for weights in by_target:

@@ -7,9 +7,10 @@ import numpy as np
 
 from tfaudio_input.batch.assembly import Assembler, Batch, strings
 from tfaudio_input.batch.fields import Fields
+from tfaudio_input.delivery.graph.nodes import Column, Node, Refused
 from tfaudio_input.delivery.stream import Output
 from tfaudio_input.plan.schedule import Axis, Plan
-from tfaudio_input.records.schema import CATEGORIES, has_mask, mask_of
+from tfaudio_input.records.schema import CATEGORIES, SPECTROGRAMS, has_mask, mask_of
 from tfaudio_input.settings import HParams
 
 
@@ -61,6 +62,26 @@ class WholeFields:
             if name in batch and self._fields.spec(name).classes and len(store.folders) > 1:
                 batch[name][batch[mask] == 0] = store.schema[name].filler()  # Uniform over all folders' classes.
         return batch
+
+    def graph_keys(self, cut_to: Mapping[str, np.ndarray] | None = None) -> dict[str, Node]:
+        """What `assemble` gives, for streaming. `cut_to` holds [records] lengths."""
+        from tfaudio_input.delivery.graph.fields import chosen, stored
+
+        fields, store = self._fields, self._store
+        keys: dict[str, Node] = {}
+        for name in self.names:
+            if fields.is_computed(name):
+                remedy = "Store it, or serve the waveform (features=waveform) and follow it with FeatureLayer."
+                keys[name] = Refused(f"{name}, which is computed from the waveforms", remedy)
+            else:
+                padding = fields.hp.silence if name in SPECTROGRAMS else 0
+                keys[name] = stored(store, name, padding, (cut_to or {}).get(name))
+        for name in self._masked:
+            mask, present = mask_of(name), Column(fields.has(name))
+            keys[mask] = chosen(Column(store.has(mask)), keys[mask], present) if mask in keys else present
+            if fields.spec(name).classes and len(store.folders) > 1:
+                keys[name] = chosen(keys[mask], keys[name], store.schema[name].filler())
+        return keys
 
     def _needs_mask(self, name: str) -> bool:
         field = self._fields.spec(name)

@@ -18,11 +18,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from tfaudio_input.plan import padding, randomness
+from tfaudio_input.plan import padding, randomness, stream_buckets
 from tfaudio_input.plan.mix import Mix
 from tfaudio_input.plan.ranking import Ranking, longest_first
 from tfaudio_input.plan.schedule import Axis, Plan, Schedule, WholeRecords, filled, full_batches, single_pass
 from tfaudio_input.plan.speeds import Speeds
+from tfaudio_input.plan.stream_buckets import StreamBuckets
 from tfaudio_input.settings import HParams
 
 BATCHES_SORTED_TOGETHER = 512  # So that no step waits for a sort of the whole corpus.
@@ -77,6 +78,24 @@ class Buckets:
             return self._training()
         rows = self._rows[split]
         return self._in_order(rows) if split == "all" else self._evaluation(rows[longest_first(self._sort_by[rows])])
+
+    def for_streaming(self, split: str) -> StreamBuckets:
+        """Under `max_shapes` they have the shapes that `schedule` gives. Otherwise they are few."""
+        hp, rows = self._hp, self._rows[split]
+        if hp.max_shapes and split in ("valid", "test"):
+            return stream_buckets.by_shape(self.schedule(split), self._lengths)
+        if split == "train" and self._mix:
+            rows = np.asarray(self._mix.repeated_rows())
+        ranked = rows[longest_first(self._sort_by[rows], scatter_ties=True)]
+        if hp.max_shapes and split == "train":
+            ranks = np.arange(len(ranked))
+            if self._mix:  # The ranks of an epoch's turns differ a little, so go by length.
+                ranks = (-self._ranking.lengths).searchsorted(-self._sort_by[ranked], "right") - 1
+            bucket_of = np.searchsorted([bucket.end for bucket in self._buckets[:-1]], ranks, "right")
+            sizes, shapes = zip(*((bucket.batch_size, bucket.padded) for bucket in self._buckets), strict=True)
+            return StreamBuckets(ranked, bucket_of, sizes, shapes, self._lengths)
+        ends = stream_buckets.bucket_ends(self._sort_by[ranked], hp.bucket_boundaries, self._unit)
+        return stream_buckets.cut_at(ranked, ends, self._size_for_rows, self._lengths)
 
     def _training(self) -> Schedule:
         hp, ranking, speeds = self._hp, self._ranking, self._speeds
@@ -141,14 +160,11 @@ class Buckets:
         return Schedule(plan=plan, steps=len(batches), batch_size=self._batch_size, real_share=share, fixed=fixed)
 
     def _in_order(self, rows: np.ndarray) -> Schedule:
-        def size_for(members: np.ndarray) -> int:
-            return self._size_for(self._frames[members].max(initial=0), len(members))
-
         def plan(items: np.ndarray) -> Plan:
             return Plan(rows[items], padded=self._longest(rows[items]))
 
-        whole = WholeRecords(self._lengths, self._frames, size_for)
-        return dataclasses.replace(single_pass(len(rows), size_for(rows), plan), whole=whole)
+        whole = WholeRecords(self._lengths, self._frames, self._size_for_rows)
+        return dataclasses.replace(single_pass(len(rows), self._size_for_rows(rows), plan), whole=whole)
 
     # What is the same in every epoch.
 
@@ -298,6 +314,9 @@ class Buckets:
 
     def _bucket_for(self, rows: np.ndarray, most: int) -> Bucket:
         return Bucket(0, self._size_for(self._frames[rows].max(), most), 1, self._longest(rows))
+
+    def _size_for_rows(self, rows: np.ndarray) -> int:
+        return self._size_for(self._frames[rows].max(initial=0), len(rows))
 
     def _size_for(self, frames: int, most: int) -> int:
         """The batch size for records of this length, when there are `most` of them."""
