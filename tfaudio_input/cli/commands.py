@@ -107,8 +107,7 @@ def _add_fields_flags(values: flags.FlagValues) -> None:
 
 
 def _add_fields(values: flags.FlagValues, folder: str) -> None:
-    names = ("alignments", "max_rejected", "encoding", "overwrite")
-    options = {name: values[name].value for name in names if values[name].present}
+    options = {name: getattr(values, name) for name in ("alignments", "max_rejected", "encoding", "overwrite")}
     print(api.add_fields(folder, values.table, **options))
 
 

@@ -53,7 +53,7 @@ class AppendSurvey(Survey):
         append = self.append
         if isinstance(self._items, Corpus) and self._items.sentence_language and "text" not in append.manifest.schema:
             listed = [dataclasses.replace(u, text=None) for u in listed]  # Version 1 stored no fixed sentences.
-        self.files = {str(item.file) for item in (*listed, *self.rejections)}
+        self.files = {str(u.file) for u in listed} | {rejection.file for rejection in self.rejections}
         self.comparison = comparison = compare(listed, append, self.stamps, self.workers)
         # A row whose file has gone since its record was made is no fault.
         stored = append.find([rejection.uid for rejection in self.rejections]) >= 0
@@ -63,7 +63,8 @@ class AppendSurvey(Survey):
         append.summary.known = len(comparison.rows) - len(comparison.changes) + len(gone)
         if unread := sorted({*gone, *comparison.without_audio}):
             append.summary.notes.append(f"{len(unread):,} known records stay, but can't be compared: {some(unread)}.")
-        chosen, same = [], []
+        chosen: list[Utterance] = []
+        same: list[Utterance] = []
         for utterance in listed:
             if utterance.uid in comparison.changes:
                 chosen.append(self._as_replacement(utterance))
@@ -171,9 +172,9 @@ def dry_run_of_append(survey: AppendSurvey, tokenizer: Tokenizer | None, max_rej
     summary = Summary("", dry_run=True)
     if survey.utterances or survey.rejections:
         summary = dry_run_summary(survey, max_rejected)
-    replaced = sum(utterance.uid in survey.comparison.rows for utterance in survey.utterances)
-    counts = {"added": len(survey.utterances) - replaced, "replaced": replaced, "known": append.summary.known}
-    return dataclasses.replace(summary, path=append.store.url, notes=append.summary.notes, **counts)
+    summary.replaced = sum(utterance.uid in survey.comparison.rows for utterance in survey.utterances)
+    summary.added = len(survey.utterances) - summary.replaced
+    return dataclasses.replace(summary, path=append.store.url, known=append.summary.known, notes=append.summary.notes)
 
 
 def is_converted(survey: AppendSurvey) -> bool:

@@ -96,9 +96,9 @@ def convert(
         raise SettingsError("Give `out`, the records folder" + ("." if append else ", or pass dry_run=True."))
     executor = None if executor is None or dry_run else as_executor(executor)
     pool = Workers(worker_count(workers), executor, out is None or open_storage(out).is_shared)
-    options = {"format": format, "encoding": encoding, "columns": columns, "pattern": pattern, "speaker": speaker}
+    options: dict[str, Any] = {"encoding": encoding, "columns": columns, "pattern": pattern, "speaker": speaker}
     if is_records(corpus, out, format):
-        _check_options_for_records({**options, "format": None, "alignments": alignments, "append": append or None})
+        _check_options_for_records({**options, "alignments": alignments, "append": append or None})
         source = RecordsCorpus(cast(Location, corpus), hp, where, tokenizer)
         return _from_records(source, None if dry_run else out, pool, max_rejected, overwrite)
     if where is not None:
@@ -107,7 +107,7 @@ def convert(
     hp = hp or (there.hp if there else HParams())
     warn_of_unused_subset(hp)
     scratch = _scratch_for_workers(out) if executor and out is not None else None
-    with _opened(corpus, scratch, **options) as items:
+    with _opened(corpus, scratch, format=format, **options) as items:
         if out is not None and dry_run and there and there.finished:
             appended = AppendSurvey(items, Append(out, hp), pool, alignments)
             appended.check_changes(replace)

@@ -94,10 +94,12 @@ class DerivationPlanner:
         audio = sorted(filter(schema.is_audio, made))
         held = {kind: [name] for kind, name in STORE_FIELDS.items() if name in made & self._manifest.schema.keys()}
         held |= {"waveform": audio} if audio else {}
-        wanted = list(hp.store)
+        wanted: list[str] = list(hp.store)
         if hp.store == self._old.store:  # Arrays that were written under these very settings may be of any kind.
             wanted = list(dict.fromkeys([*(kind for kind in wanted if WAVEFORM in audio), *held]))
-        computed, recast, copied = [], [], []
+        computed: list[str] = []
+        recast: list[str] = []
+        copied: list[str] = []
         for kind in wanted:
             changed = self._changed(settings_behind(STORE_FIELDS[kind], hp))
             dtypes = {"waveform": "waveform_dtype", "mel": "spectrogram_dtype", "linear": "spectrogram_dtype"}

@@ -32,7 +32,8 @@ def compare(utterances: Sequence[Utterance], append: Append, stamps: Stamps, wor
     """Looks at each known file's size and time; if they differ, at its bytes; and if those do, at its samples."""
     store = append.store
     found = append.find([utterance.uid for utterance in utterances])
-    known, rows = [utterances[position] for position in np.flatnonzero(found >= 0)], found[found >= 0]
+    known = [utterance for utterance, row in zip(utterances, found.tolist(), strict=True) if row >= 0]
+    rows = found[found >= 0]
     comparison = Comparison({utterance.uid: row for utterance, row in zip(known, rows.tolist(), strict=True)})
 
     uid_hashes, audio_hashes = store.column("uid_hash")[rows], store.column("audio_hash")[rows]

@@ -15,7 +15,7 @@ from tfaudio_input.spreadsheet import inert, table_text
 DEFAULT_MAX_REJECTED = 0.05
 _HEADER = ("file", "line", "uid", "reason")
 
-Row = Sequence[str]
+Row = list[str]
 
 
 def check_max_rejected(max_rejected: float) -> None:

@@ -89,6 +89,9 @@ class Stamps:
         copy._noted = self._rows[np.isin(self._rows["uid_hash"], uid_hash)].tolist()
         copy.save()
 
+    def discard(self) -> None:
+        self._storage.delete([STAMPS_NAME])
+
     def save(self) -> None:
         if self._noted:
             rows = np.concatenate([np.array(self._noted, _ROW), self._rows])

@@ -19,6 +19,7 @@ from tfaudio_input.conversion.rejected_list import DEFAULT_MAX_REJECTED, check_m
 from tfaudio_input.conversion.shards import ShardResult, ShardTarget, ShardWriter, write_shard
 from tfaudio_input.conversion.soft_labels import StoredLabel, classes_of, merged_classes
 from tfaudio_input.conversion.sources import Sources
+from tfaudio_input.conversion.stamps import Stamps
 from tfaudio_input.conversion.summary import Summary, conclude
 from tfaudio_input.conversion.transaction import Transaction, transaction
 from tfaudio_input.corpus import Rejection
@@ -86,6 +87,7 @@ def write_records(
             change.add(result)
             summary.count(result)
         change.begin(**feed.text.facts(), **feed.sources.facts())
+        Stamps(change.storage, is_fresh=True).discard()  # Those of the records that these replace.
         return conclude(change, summary, feed.rejections, max_rejected)
 
 
