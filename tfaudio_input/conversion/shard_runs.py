@@ -56,7 +56,7 @@ def convert_shards(
 ) -> list[str]:
     """Gives each shard to `add` and `summary`, and its rejections to `survey`. Returns the shards' fingerprints."""
     shards, audio_bytes = cut_into_shards(survey.utterances, recipe.hp.records_per_shard)
-    tasks = [partial(_convert, recipe, shard, target(number)) for number, shard in enumerate(shards)]
+    tasks = [partial(_convert, shard, target(number), recipe) for number, shard in enumerate(shards)]
     sources = []
     total = len(survey.utterances)
     with progress_bar(total) as progress, workers.run(tasks, total, audio_bytes) as done:
@@ -70,6 +70,6 @@ def convert_shards(
     return sources
 
 
-def _convert(recipe: Recipe, utterances: list[Utterance], target: ShardTarget) -> tuple[list[int], ShardResult]:
+def _convert(utterances: list[Utterance], target: ShardTarget, recipe: Recipe) -> tuple[list[int], ShardResult]:
     files = list(map(files_stamp, utterances))
     return files, recipe.convert(utterances, target)
