@@ -7,6 +7,7 @@ import subprocess
 import sys
 import time
 from concurrent.futures import ThreadPoolExecutor
+from types import SimpleNamespace
 
 import pytest
 
@@ -98,7 +99,7 @@ def test_a_task_that_keeps_killing_its_workers(corpus, out):
     class Doomed(ThreadPoolExecutor):
         def submit(self, task):
             def die():
-                raise distributed.KilledWorker("task", None, 3)
+                raise distributed.KilledWorker("task", SimpleNamespace(address="a worker"), 3)
 
             return super().submit(die)
 
