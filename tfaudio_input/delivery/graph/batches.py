@@ -51,7 +51,8 @@ def batches(
         known: dict[Node, Any] = {column: values[:, place] for column, place in columns.places.items()}
         with tf.control_dependencies([_check_same_records(store, serialized, known[remainders])]):
             parsed = tf.io.parse_example(serialized, features) if features else {}
-        known |= {RowWeights(): weights, **{Feature(name): data for name, data in parsed.items()}}
+        known |= {Feature(name): data for name, data in parsed.items()}
+        known[RowWeights()] = weights
         if extra:
             known[extra] = parts[2]
         for axis in axes:
@@ -66,7 +67,7 @@ def batches(
     )
     if buckets.shapes and is_training:
         windows = windows.filter(lambda bucket_of, *_: tf.size(bucket_of, tf.int64) == sizes[bucket_of[0]])
-    return windows.map(make, tf.data.AUTOTUNE).prefetch(2)
+    return windows.map(make, tf.data.AUTOTUNE).prefetch(1)
 
 
 def _check_same_records(store: Store, serialized: tf.Tensor, remainders: tf.Tensor) -> tf.Operation:

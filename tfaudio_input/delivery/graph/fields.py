@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -23,17 +24,19 @@ def stored(store: Store, name: str, padding: float = 0, cut_to: np.ndarray | Non
         return _of_fixed_shape(store, name)
     if field.varying_axes != (0,):
         return _row_by_row(store, name)
-    values = steps_of(name, field, Size((name, 0)))
-    if not padding and cut_to is None:
-        return values
-    # Where nothing else is cut, these are the lengths that the batch holds anyway.
-    lengths = store.lengths(name) if cut_to is None else np.minimum(store.lengths(name), cut_to)
-    return Made(lambda values, lengths: _padded_from(values, lengths, padding), values, Column(lengths))
+    lengths = Column(store.lengths(name) if cut_to is None else np.minimum(store.lengths(name), cut_to))
+    if padding:
+        return Made(partial(_padded_from, padding=padding), steps_of(name, field, Feature(name)), lengths)
+    if cut_to is None:
+        return steps_of(name, field, Feature(name))
+    # Cutting the strings spares a second array of the batch's size, whose fresh pages cost more than the copy.
+    cut = Made(lambda data, steps: tf.strings.substr(data, 0 * steps, steps * field.row_bytes), Feature(name), lengths)
+    return steps_of(name, field, cut)
 
 
-def steps_of(name: str, field: Field, size: Node) -> Node:
-    """[batch, size, ...] a field whose first axis varies, cut or padded with zeros."""
-    return Made(lambda data, size: decoded(data, field, [size, *field.shape[1:]]), Feature(name), size)
+def steps_of(name: str, field: Field, data: Node) -> Node:
+    """[batch, steps, ...] a field whose first axis varies, cut or padded with zeros to that axis's size."""
+    return Made(lambda data, size: decoded(data, field, [size, *field.shape[1:]]), data, Size((name, 0)))
 
 
 def uids(store: Store) -> Node:
@@ -82,8 +85,10 @@ def decoded(data: tf.Tensor, field: Field, shape: Sequence[Any]) -> tf.Tensor:
 
 
 def _padded_from(values: tf.Tensor, lengths: tf.Tensor, padding: float) -> tf.Tensor:
-    is_real = tf.sequence_mask(lengths, tf.shape(values)[1])
-    return tf.where(with_axes(is_real, values.shape.rank), values, tf.cast(padding, values.dtype))
+    """A scatter copies the batch once, and `tf.where` takes longer than that."""
+    places = tf.where(~tf.sequence_mask(lengths, tf.shape(values)[1]))
+    steps = tf.fill(tf.concat([tf.shape(places)[:1], tf.shape(values)[2:]], 0), tf.cast(padding, values.dtype))
+    return tf.tensor_scatter_nd_update(values, places, steps)
 
 
 def _of_fixed_shape(store: Store, name: str) -> Node:

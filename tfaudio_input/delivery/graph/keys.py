@@ -60,7 +60,7 @@ def whisper_mel(store: Store, hp: HParams) -> Node:
         from_end = tf.gather(end, tf.clip_by_value(places, 0, end_lengths[:, None] - 1), batch_dims=1)
         return tf.where(places[:, :, None] < 0, tf.maximum(mel, floor), from_end)
 
-    mel = steps_of(MEL, store.schema[MEL], Size((MEL, 0)))
+    mel = steps_of(MEL, store.schema[MEL], Feature(MEL))
     return Made(join, mel, Feature(END_FRAMES), Column(store.lengths(MEL)), Column(store.lengths(END_FRAMES) // width))
 
 
