@@ -10,7 +10,7 @@ from benchmarks.inputs import Inputs
 from benchmarks.suites import SUITES
 
 CORPORA = flags.DEFINE_string("corpora", None, "The folder of real corpora.", required=True)
-WORK = flags.DEFINE_string("work", "build/bench", "Where inputs and results are kept. It needs about 27 GB.")
+WORK = flags.DEFINE_string("work", "build/bench", "Where inputs and results are kept. It needs about 40 GB.")
 PEERS = flags.DEFINE_string("peers", ".venv-peers/bin/python", "The Python that has Lhotse and torch.")
 ONLY = flags.DEFINE_list("suites", list(SUITES), "The suites to run. The others keep their last results.")
 
@@ -30,7 +30,7 @@ def main(_):
                 flush=True,
             )
         saved.write_text(json.dumps(results, indent=1))
-    publishing.publish(results, ONLY.value)
+        publishing.publish(results, [name])
 
 
 if __name__ == "__main__":

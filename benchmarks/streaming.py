@@ -20,7 +20,7 @@ def streaming(inputs, peers):
 
 def streaming_graph(inputs, peers):
     for count in (10**6, 10**7):
-        yield f"{count:,} records", contend({"graph": contender("streaming.graph", records=inputs.many(count))})
+        yield f"{count:,} records", contend({"streaming": contender("streaming.graph", records=inputs.many(count))})
 
 
 def graph(records):

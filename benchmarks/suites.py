@@ -8,9 +8,18 @@ import numpy as np
 import psutil
 import soundfile
 
+from benchmarks.appending import appending
+from benchmarks.asr.suite import asr
 from benchmarks.augmented.suite import augmented, gil_cases
+from benchmarks.executors import executors
+from benchmarks.fastspeech import fastspeech
 from benchmarks.ours import mean_record_bytes
+from benchmarks.prosody import pitch_accuracy, prosody
+from benchmarks.results import results
 from benchmarks.running import TFAUDIO, contend, contender, gil_share, time_commands
+from benchmarks.serving import serving
+from benchmarks.streaming import streaming, streaming_graph
+from benchmarks.subsets import subsets
 from tfaudio_input import HParams, Records
 
 VIEWS = ("train", "generator", "fit")
@@ -47,10 +56,10 @@ def tts(inputs, peers):
         ("mel, sub-second clips", inputs.records("fsdd-mel", fsdd, "emotion_tts", store=["mel"]), fsdd, SHORT),
     ]
     for case, records, corpus, settings in cases:
-        streaming = partial(contender, "tensorflow_peers.streaming", records=records, settings=settings)
-        field = _ours("TFDataSet", records, settings, VIEWS[:2] if settings else VIEWS) | {"tuned tf.data": streaming()}
+        by_hand = partial(contender, "tensorflow_peers.streaming", records=records, settings=settings)
+        field = _ours("TFDataSet", records, settings, VIEWS[:2] if settings else VIEWS) | {"tuned tf.data": by_hand()}
         if not settings:
-            field |= {"tuned tf.data, fit": streaming(view="fit"), "memcpy": contender("ours.memcpy", records=records)}
+            field |= {"tuned tf.data, fit": by_hand(view="fit"), "memcpy": contender("ours.memcpy", records=records)}
         if corpus:
             lhotse = partial(contender, "torch_peers.lhotse_batches", peers, cuts=_cuts(inputs, peers, corpus))
             field["Lhotse"] = [lhotse(batch_size=settings.get("batch_size", 32), workers=n) for n in (0, 1, 2)]
@@ -218,5 +227,8 @@ def s3(inputs, peers):
 
 SUITES = {
     suite.__name__: suite
-    for suite in (tts, jobs, augmented, gil, s3, scale, conversion, containers, commands, cold, classic)
+    for suite in (
+        *(tts, jobs, asr, fastspeech, augmented, results, serving, streaming, streaming_graph, executors, gil, s3),
+        *(scale, subsets, conversion, prosody, pitch_accuracy, appending, containers, commands, cold, classic),
+    )
 }
