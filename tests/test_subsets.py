@@ -118,7 +118,7 @@ def test_no_subset_moves_a_record(records, tmp_path, seed):
     (tmp_path / "bad.txt").write_text("\n".join(rng.choice(UIDS, 30)))
     subset = {"exclude": tmp_path / "bad.txt", "speakers": rng.permutation(SPEAKERS)[:5], "max_seconds": 0.025}
     data = TFDataSet(hp.replace(**subset, max_hours=0.5 / 3600), path, where=lambda _: mask, **arguments)
-    np.testing.assert_array_equal(data.selection.sides, whole.selection.sides)
+    np.testing.assert_array_equal(data.selection.split_ids, whole.selection.split_ids)
     for name in SPLITS:
         np.testing.assert_array_equal(data.rows[name], whole.rows[name][data.selection.in_subset[whole.rows[name]]])
     assert sum(map(len, data.selection.rows.values())) + sum(data.selection.dropped.values()) == len(mask)
@@ -218,7 +218,7 @@ def test_appending_moves_no_side_and_no_speaker_id(tmp_path, split):
         write_records(examples, tmp_path, hp, append=bool(number))
         data = TFDataSet(hp, tmp_path)
         if before:
-            np.testing.assert_array_equal(data.selection.sides[: 20 * number], before.selection.sides)
+            np.testing.assert_array_equal(data.selection.split_ids[: 20 * number], before.selection.split_ids)
             assert data.speakers[:-1] == before.speakers
         before = data
 

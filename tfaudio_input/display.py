@@ -8,7 +8,7 @@ _ORTHOGRAPHIC = "\xa0\u202f\u3000\u200c\u200d"  # Spaces and joiners that French
 _MAX_NAMES = 12
 
 
-class Summary(NamedTuple):
+class Overview(NamedTuple):
     """A title over labelled lines. Empty lines are left out."""
 
     title: str

@@ -12,11 +12,11 @@ def table_text(header: Sequence[str], rows: Iterable[Sequence[Any]], delimiter: 
     """The table as text. A cell that a spreadsheet would run as a formula gets a leading apostrophe."""
     text = io.StringIO()
     writer = csv.writer(text, delimiter=delimiter)  # Its CRLF line ends make it quote a lone CR too.
-    writer.writerow(map(inert, header))
-    writer.writerows(map(inert, row) for row in rows)
+    writer.writerow(map(escaped_formula, header))
+    writer.writerows(map(escaped_formula, row) for row in rows)
     return text.getvalue()
 
 
-def inert(cell: Any) -> Any:
+def escaped_formula(cell: Any) -> Any:
     is_formula = isinstance(cell, str) and cell.lstrip(" ").startswith(_FORMULA_STARTS)
     return f"'{cell}" if is_formula else cell

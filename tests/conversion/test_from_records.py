@@ -128,14 +128,14 @@ SPLITS = [
 ]
 
 
-def sides(folder):
+def splits_of(folder):
     """For each way to split, each uid's side, or None where it is dropped."""
     store, found = Store(folder), []
     for settings, valid_count in SPLITS:
         splits = split_records(store, HParams(**settings), np.ones(len(store), bool), valid_count)
         leaks = [mask for reason, mask in splits.dropped.items() if reason != BEYOND_VALID_BATCHES]
         is_dropped = sum(leaks, np.zeros(len(store)))
-        found.append(dict(zip(store.uids(), np.where(is_dropped, None, splits.sides), strict=True)))
+        found.append(dict(zip(store.uids(), np.where(is_dropped, None, splits.split_ids), strict=True)))
     return found
 
 
@@ -153,30 +153,30 @@ def test_records_stay_on_their_sides(tmp_path, seed):
 
     first = clips(range(30), 12)
     convert(first, folder, WAVES.replace(records_per_shard=8))
-    before = sides(folder)
+    before = splits_of(folder)
     convert(clips(range(30, 40), 20), folder, append=True)
-    assert_kept(before, grown := sides(folder))
+    assert_kept(before, grown := splits_of(folder))
 
     chosen = rng.random(40) < 0.4
     convert(folder, tmp_path / "part", where=lambda _: chosen)
-    assert_kept(grown, part := sides(tmp_path / "part"))
+    assert_kept(grown, part := splits_of(tmp_path / "part"))
     convert(tmp_path / "part", tmp_path / "less", where=lambda r: np.arange(len(r)) % 2 == 0)
-    assert_kept(grown, sides(tmp_path / "less"))
+    assert_kept(grown, splits_of(tmp_path / "less"))
     convert(clips(range(40, 45), 20), tmp_path / "part", append=True)
     add_fields(tmp_path / "part", {"c40": {"score": 1}})
-    assert_kept(part, sides(tmp_path / "part"))
+    assert_kept(part, splits_of(tmp_path / "part"))
 
     replacements = [old | {"audio": clip(100 + number)["audio"]} for number, old in enumerate(first[::3])]
     convert(replacements, folder, append=True, replace=True)
     served = [{uid: side for uid, side in each.items() if side is not None} for each in grown]
-    assert_kept(served, sides(folder))
+    assert_kept(served, splits_of(folder))
 
 
 def test_a_replacement_that_would_leak_is_dropped(out):
     convert([clip(n, speaker=f"s{n}") for n in range(12)], out, WAVES)
-    by_speaker = sides(out)[1]
+    by_speaker = splits_of(out)[1]
     trains, other = [uid for uid, side in by_speaker.items() if side == 1][:2]
     validates = int(next(uid for uid, side in by_speaker.items() if side == 2)[1:])
     copied = clip(validates) | {"uid": trains}
     convert([copied, clip(50, speaker=f"s{validates}") | {"uid": other}], out, append=True, replace=True)
-    assert sides(out)[1] == by_speaker | {trains: None, other: None}
+    assert splits_of(out)[1] == by_speaker | {trains: None, other: None}

@@ -4,7 +4,7 @@ import pytest
 from tests.conversion.support import assert_same_record, contents, shards
 from tests.helpers import tts_examples, tts_hp
 from tfaudio_input import Records, TFAudioError, reindex, write_records
-from tfaudio_input.records import framing
+from tfaudio_input.records import tfrecord
 
 HP = tts_hp(records_per_shard=2)
 MEL = np.ones((3, HP.num_mels), np.float32)
@@ -46,7 +46,7 @@ def test_bad_example_is_rejected(out, bad, reason):
 
 
 def test_record_over_the_size_limit_is_rejected(out, monkeypatch):
-    monkeypatch.setattr(framing, "MAX_RECORD_BYTES", 1000)
+    monkeypatch.setattr(tfrecord, "MAX_RECORD_BYTES", 1000)
     write_records([{"x": np.zeros(500)}, {"x": np.zeros(5)}], out, HP, max_rejected=0.5)
     assert (Records(out).uids, "2 GiB" in (out / "rejected.tsv").read_text()) == (["1"], True)
 

@@ -11,7 +11,7 @@ from tfaudio_input import Records, TFAudioError, TFDataSet, write_records
 LENGTHS = np.random.default_rng(1).integers(6, 60, 400).tolist()
 
 
-def sides(data):
+def splits_of(data):
     train = uids_of(take(data.batches("train"), 6 * data.steps_per_epoch))
     return set(train), set(uids_of(data.batches("valid"))), set(uids_of(data.batches("test")))
 
@@ -22,7 +22,7 @@ def folder(tmp_path_factory):
 
 
 def test_validation_is_the_same_in_any_process_and_with_any_seed(folder):
-    train, valid, _ = sides(TFDataSet(tts_hp(), folder))
+    train, valid, _ = splits_of(TFDataSet(tts_hp(), folder))
     program = (
         "import json, sys; from tfaudio_input import HParams, TFDataSet\n"
         "data = TFDataSet(HParams.load(sys.argv[1], seed=9, batch_size=7), sys.argv[1])\n"
@@ -36,22 +36,22 @@ def test_validation_is_the_same_in_any_process_and_with_any_seed(folder):
 
 
 def test_filters_and_corpus_size_move_no_record_across(folder, tmp_path):
-    _, valid, _ = sides(TFDataSet(tts_hp(valid_fraction=0.2), folder))
+    _, valid, _ = splits_of(TFDataSet(tts_hp(valid_fraction=0.2), folder))
     smaller = write_tts(tmp_path, LENGTHS[:200])
     for data in (
         TFDataSet(tts_hp(valid_fraction=0.2, min_frames=30), folder),
         TFDataSet(tts_hp(valid_fraction=0.2), smaller),
     ):
-        other_train, other_valid, _ = sides(data)
+        other_train, other_valid, _ = splits_of(data)
         assert other_valid < valid
         assert not other_train & valid
 
 
 def test_valid_batches_takes_the_first_survivors_in_hash_order(folder):
     hp = tts_hp(min_frames=20)
-    one, three = (sides(TFDataSet(hp, folder, valid_batches=count)) for count in (1, 3))
+    one, three = (splits_of(TFDataSet(hp, folder, valid_batches=count)) for count in (1, 3))
     assert (len(one[1]), len(three[1])) == (4, 12)
-    assert one[1] < three[1] < sides(TFDataSet(hp.replace(valid_fraction=0.2), folder))[1]
+    assert one[1] < three[1] < splits_of(TFDataSet(hp.replace(valid_fraction=0.2), folder))[1]
     assert not three[0] & three[1]
     none = TFDataSet(hp, folder, valid_batches=0)
     assert (none.validation_steps, list(none.valid())) == (0, [])
@@ -63,13 +63,13 @@ def test_valid_batches_takes_the_first_survivors_in_hash_order(folder):
 @pytest.mark.parametrize("valid_batches", [None, 1])
 def test_speakers_stay_on_one_side(folder, valid_batches):
     data = TFDataSet(tts_hp(split_by="speaker", valid_fraction=0.2), folder, valid_batches=valid_batches)
-    train, valid = ({uid[-1] for uid in side} for side in sides(data)[:2])
+    train, valid = ({uid[-1] for uid in side} for side in splits_of(data)[:2])
     assert (len(train), len(valid)) == ((9, 1) if valid_batches else (8, 2))
     assert not train & valid
 
 
 def test_folds_cover_every_speaker_once(folder):
-    folds = [sides(TFDataSet(tts_hp(split_by="speaker", num_folds=5, fold=fold), folder)) for fold in range(5)]
+    folds = [splits_of(TFDataSet(tts_hp(split_by="speaker", num_folds=5, fold=fold), folder)) for fold in range(5)]
     assert sorted(speaker for _, valid, _ in folds for speaker in {uid[-1] for uid in valid}) == list("0123456789")
     assert not any(train & valid for train, valid, _ in folds)
 
@@ -77,7 +77,7 @@ def test_folds_cover_every_speaker_once(folder):
 @pytest.mark.parametrize("official", [("train", "valid", "test"), ("train", "train", "test")])
 def test_official_splits_are_kept(tmp_path, official):
     write_tts(tmp_path, LENGTHS[:120], split=lambda n: official[n % 3])
-    train, valid, test = ({int(uid[1:]) % 3 for uid in side} for side in sides(TFDataSet(tts_hp(), tmp_path)))
+    train, valid, test = ({int(uid[1:]) % 3 for uid in side} for side in splits_of(TFDataSet(tts_hp(), tmp_path)))
     assert test == {2}
     assert (train, valid) == ({0}, {1}) if "valid" in official else (train == {0, 1} and set() < valid <= {0, 1})
 
@@ -91,7 +91,7 @@ def twice(hp, **per_record):
 def test_copies_of_a_recording_stay_on_one_side(tmp_path, valid_batches):
     hp = tts_hp(valid_fraction=0.3)
     assert write_records(twice(hp), tmp_path, hp).duplicates == 200
-    train, valid = ({uid[1:] for uid in side} for side in sides(TFDataSet(hp, tmp_path, valid_batches))[:2])
+    train, valid = ({uid[1:] for uid in side} for side in splits_of(TFDataSet(hp, tmp_path, valid_batches))[:2])
     assert not train & valid
     assert 6 <= len(valid) <= 42
 
@@ -101,14 +101,14 @@ def test_a_copy_joins_the_speakers_that_share_it(tmp_path):
     examples = list(tts_examples(LENGTHS[:80], hp, speaker=lambda n: f"s{n % 4}"))
     examples += [{**examples[0], "uid": "copy1", "speaker": "s1"}, {**examples[1], "uid": "copy2", "speaker": "s2"}]
     write_records(examples, tmp_path, hp)
-    assert sorted(len(sides(TFDataSet(hp.replace(fold=fold), tmp_path))[1]) for fold in (0, 1)) == [20, 62]
+    assert sorted(len(splits_of(TFDataSet(hp.replace(fold=fold), tmp_path))[1]) for fold in (0, 1)) == [20, 62]
 
 
 def test_an_official_training_record_with_test_audio_is_dropped_and_counted(tmp_path, caplog):
     hp = tts_hp()
     examples = [{**example, "split": "test" if example["uid"][0] == "b" else "train"} for example in twice(hp)[:103]]
     write_records(examples, tmp_path, hp)
-    train, _, test = sides(TFDataSet(hp.replace(valid_fraction=0), tmp_path))
+    train, _, test = splits_of(TFDataSet(hp.replace(valid_fraction=0), tmp_path))
     assert (train, test) == ({f"a{n:05d}" for n in range(3, 100)}, {"b00000", "b00001", "b00002"})
     assert "Dropped: 3 sharing audio with another split" in caplog.text
 
@@ -124,7 +124,7 @@ def test_a_test_set_alone_opens_but_does_not_train(tmp_path):
 def test_a_copy_of_the_records_keeps_the_official_splits(tmp_path):
     write_tts(tmp_path / "old", LENGTHS[:30], split=lambda n: ["train", "valid", "test"][n % 3])
     write_records(iter(Records(tmp_path / "old")), tmp_path / "new", tts_hp())
-    assert sides(TFDataSet(tts_hp(), tmp_path / "new")) == sides(TFDataSet(tts_hp(), tmp_path / "old"))
+    assert splits_of(TFDataSet(tts_hp(), tmp_path / "new")) == splits_of(TFDataSet(tts_hp(), tmp_path / "old"))
 
 
 @pytest.mark.parametrize("names", [["stem_vocals", "stem_drums"], ["my_features"]])

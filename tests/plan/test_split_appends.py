@@ -67,13 +67,13 @@ def made_up(rng, official=(TRAIN, VALID, TEST)):
 
 
 def outcome(index, kind):
-    """Each record's side and whether it is served, or None where there are too few records to split."""
+    """Each record's split and whether it is served, or None where there are too few records to split."""
     hp, valid_count = KINDS[kind]
     try:
         splits = split_records(index, hp, index.column("uid_hash") % 7 > 0, valid_count)
     except SettingsError:
         return None
-    return splits.sides, ~np.logical_or.reduce([np.zeros(len(index), bool), *splits.dropped.values()]), splits
+    return splits.split_ids, ~np.logical_or.reduce([np.zeros(len(index), bool), *splits.dropped.values()]), splits
 
 
 @pytest.mark.parametrize("kind", KINDS)
@@ -84,12 +84,12 @@ def test_earlier_records_keep_their_side_and_copies_stay_with_them(kind):
         old = index.append_of <= rng.integers(0, 12)
         if not (before := outcome(index.only(old), kind)):
             continue
-        sides, served, _ = outcome(index, kind)
-        np.testing.assert_array_equal(sides[old], before[0])
+        split_ids, served, _ = outcome(index, kind)
+        np.testing.assert_array_equal(split_ids[old], before[0])
         held_out = before[0] > TRAIN
         np.testing.assert_array_equal(served[old][held_out], before[1][held_out])
         audio = index.column("audio_hash")
-        assert not np.isin(audio[served & (sides == TRAIN)], audio[served & (sides > TRAIN)]).any()
+        assert not np.isin(audio[served & (split_ids == TRAIN)], audio[served & (split_ids > TRAIN)]).any()
         compared += 1
     assert compared > 15
 
@@ -118,6 +118,6 @@ def test_an_append_leaves_the_next_folder_alone(kind):
     columns |= {name: rng.integers(1, 2**64, count, np.uint64) for name in ("uid_hash", "audio_hash")}
     speakers = np.repeat([0, 7, 12], [60, 31, 59]) + np.arange(count) % np.repeat([7, 5, 6], [60, 31, 59])
     index = Index(columns | {"folder": folder, "append": append, "speaker": speakers})
-    sides, _, splits = outcome(index, kind)
-    np.testing.assert_array_equal(sides[append == 0], outcome(index.only(append == 0), kind)[0])
+    split_ids, _, splits = outcome(index, kind)
+    np.testing.assert_array_equal(split_ids[append == 0], outcome(index.only(append == 0), kind)[0])
     assert splits.dropped.keys() <= {BEYOND_VALID_BATCHES}

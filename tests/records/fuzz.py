@@ -19,7 +19,7 @@ import xxhash
 
 from tests.helpers import tts_examples, tts_hp
 from tfaudio_input import Records, TFAudioError, TFDataSet, add_fields, reindex, verify, write_records
-from tfaudio_input.records import example, framing
+from tfaudio_input.records import example, tfrecord
 from tfaudio_input.records.reader import Reader
 from tfaudio_input.records.store import Store
 from tfaudio_input.settings.manifest_file import fingerprint
@@ -40,12 +40,12 @@ def mutated(data, rng):
 
 
 def framed(payloads):
-    return b"".join(framing.header(len(one)) + one + framing.footer(framing.crc32c(one)) for one in payloads)
+    return b"".join(tfrecord.header(len(one)) + one + tfrecord.footer(tfrecord.crc32c(one)) for one in payloads)
 
 
 def payloads_of(path):
     with path.open("rb") as file:
-        return [bytes(payload) for payload, _ in framing.payloads(file, path.stat().st_size)]
+        return [bytes(payload) for payload, _ in tfrecord.payloads(file, path.stat().st_size)]
 
 
 @contextlib.contextmanager
@@ -80,7 +80,7 @@ def index_values(folder, rng):
         column = rng.choice(list(manifest["columns"].values()))
         values = np.frombuffer(data, column["dtype"], np.prod(column["shape"]), column["offset"])
         values[rng.randrange(len(values))] = np.array(rng.choice(NUMBERS[:-1])).astype(values.dtype)
-        column["crc"] = framing.crc32c(values.tobytes())
+        column["crc"] = tfrecord.crc32c(values.tobytes())
     (folder / "index.bin").write_bytes(data)
 
 
@@ -89,7 +89,7 @@ def our_examples(folder, rng):
     payloads = [mutated(first, rng), second]
     (folder / "shard-00000.tfr").write_bytes(framed(payloads))
     with resealed(folder) as manifest:
-        digest = xxhash.xxh3_64_hexdigest(b"".join(framing.footer(framing.crc32c(one)) for one in payloads))
+        digest = xxhash.xxh3_64_hexdigest(b"".join(tfrecord.footer(tfrecord.crc32c(one)) for one in payloads))
         manifest["shards"][0] |= {"bytes": len(framed(payloads)), "digest": digest}
 
 

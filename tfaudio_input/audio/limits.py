@@ -20,7 +20,7 @@ class UnusableAudioError(BadInputError):
 
 
 @contextmanager
-def blaming(name: object) -> Iterator[None]:
+def naming_audio_errors(name: object) -> Iterator[None]:
     try:
         yield
     except UnusableAudioError as error:

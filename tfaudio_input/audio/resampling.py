@@ -9,7 +9,7 @@ import soxr
 from tfaudio_input.audio.channels import mixed_down
 
 
-def conformed(blocks: Iterable[np.ndarray], rate: int, new_rate: int, channels: int) -> Iterator[np.ndarray]:
+def mixed_and_resampled(blocks: Iterable[np.ndarray], rate: int, new_rate: int, channels: int) -> Iterator[np.ndarray]:
     """Blocks of [samples, any channels] at `rate` to blocks at `new_rate`: [samples] if mono, else [samples, 2]."""
     mixed = (mixed_down(block, channels) for block in blocks)
     for block in mixed if rate == new_rate else _resampled(mixed, rate, new_rate):

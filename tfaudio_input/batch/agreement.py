@@ -5,7 +5,7 @@ from typing import Any
 
 from tfaudio_input.errors import SettingsError
 from tfaudio_input.records.folder import Folder
-from tfaudio_input.records.schema import LINEAR, MEL, WAVEFORM
+from tfaudio_input.records.schema import LINEAR, MEL, WAVEFORM, Schema
 from tfaudio_input.records.store import Store
 from tfaudio_input.settings import HParams
 from tfaudio_input.settings.stored import same_meaning
@@ -45,8 +45,13 @@ def _settings_of(folder: Folder, hp: HParams) -> dict[str, Any]:
     if not folder.is_foreign:
         unused = {} if manifest.text_encoder else hp.to_dict("text")
         return {name: value for name, value in manifest.hp.to_dict().items() if name not in unused}
-    widths = {name: manifest.schema[name].shape[1] or 0 for name in (MEL, LINEAR) if name in manifest.schema}
+    return settings_from_widths(manifest.schema, hp)
+
+
+def settings_from_widths(schema: Schema, hp: HParams) -> dict[str, int]:
+    """Those that the widths of the stored spectrograms show to be other than in `hp`."""
+    widths = {name: schema[name].shape[1] or 0 for name in (MEL, LINEAR) if name in schema}
     known = {"num_mels": widths[MEL]} if widths.get(MEL, hp.mel_width) != hp.mel_width else {}
-    if LINEAR in widths and widths[LINEAR] != hp.num_spec:
+    if widths.get(LINEAR, hp.num_spec) != hp.num_spec:
         known["n_fft"] = 2 * (widths[LINEAR] - 1)
     return known

@@ -9,7 +9,7 @@ from tfaudio_input.batch.buffers import BufferPool
 from tfaudio_input.batch.timing import crop_axis
 from tfaudio_input.plan.schedule import Axis, Plan
 from tfaudio_input.records.reader import Reader
-from tfaudio_input.records.schema import SPECTROGRAMS, Field, is_audio
+from tfaudio_input.records.schema import SPECTROGRAMS, Field, is_audio_field
 from tfaudio_input.records.store import Store
 
 Batch = dict[str, np.ndarray]
@@ -109,7 +109,7 @@ class Assembler:
             place, layer = divmod(number, layers.shape[1])
             target, count = layers[chosen[place], layer], len(stretch)
             _decode(field, stretch, target[:count])
-            end = count if is_audio(name) else lengths[chosen[place]]
+            end = count if is_audio_field(name) else lengths[chosen[place]]
             target[count:end] = target[count - 1]
             target[end:] = padding
         return batch

@@ -23,7 +23,7 @@ from tfaudio_input.records.schema import (
     STORE_FIELDS,
     WAVEFORM,
     Field,
-    is_audio,
+    is_audio_field,
 )
 from tfaudio_input.records.store import Store
 from tfaudio_input.settings import HParams
@@ -122,9 +122,9 @@ class Fields:
         """Whether each record gives the field."""
         return self.lengths(name, rows=rows) > 0 if self.is_computed(name) else self.store.has(name, rows)
 
-    def real(self, name: str) -> np.ndarray:
+    def has_value(self, name: str) -> np.ndarray:
         """[records] whether each gives a value that is no filler."""
-        return self.has(name) if self.is_computed(name) else Reader(self.store).real(name)
+        return self.has(name) if self.is_computed(name) else Reader(self.store).has_value(name)
 
     def lengths(
         self, name: str, axis: int = 0, *, rows: np.ndarray | slice = slice(None), speed: np.ndarray | float = 1
@@ -138,11 +138,11 @@ class Fields:
         return samples if name == WAVEFORM else frame_counts(self.hp, samples)
 
     def samples_per_step(self, name: str) -> int:
-        return 1 if is_audio(name) else self.hp.hop_length
+        return 1 if is_audio_field(name) else self.hp.hop_length
 
     def time_base(self, name: str) -> TimeBase | None:
         """What a field's first axis follows. One of the user's follows what is exactly as long in every record."""
-        if name in SPECTROGRAMS or is_audio(name) or name == INPUTS:
+        if name in SPECTROGRAMS or is_audio_field(name) or name == INPUTS:
             return "frames" if name in SPECTROGRAMS else "symbols" if name == INPUTS else "samples"
         store = self.store
         if store.schema[name].varying_axes != (0,):
@@ -218,6 +218,6 @@ class Fields:
         if self.is_computed(name):
             level = [each for each in settings_behind(WAVEFORM, hp) if each != "channels"]
             return [each for each in level if not (self._rescales and each in _SCALING)]
-        if is_audio(name):  # Not asking for a level is no contradiction of one.
+        if is_audio_field(name):  # Not asking for a level is no contradiction of one.
             return [each for each in settings_behind(name, hp) if getattr(hp, each) is not None]
         return settings_behind(name, hp) if name in (MEL, LINEAR, INPUTS) else []

@@ -8,7 +8,7 @@ import numpy as np
 from tfaudio_input.batch.fields import Fields
 from tfaudio_input.errors import SettingsError
 from tfaudio_input.features.framing import frame_counts
-from tfaudio_input.records.schema import SPECTROGRAMS, WAVEFORM, Field, is_audio, time_axis
+from tfaudio_input.records.schema import SPECTROGRAMS, WAVEFORM, Field, is_audio_field, time_axis
 
 MIN_RATE = 4  # Frames per second. Any count would fit frames that are longer.
 # An encoder loses or adds a few frames at the edges, about equally many in every record.
@@ -47,13 +47,13 @@ def timing_of(fields: Fields, name: str, rate: float | None = None) -> Timing:
         rate: Its frames per second, if they are known.
     """
     field, axis = fields.spec(name), crop_axis(fields.spec(name))
-    if name in SPECTROGRAMS or is_audio(name):
+    if name in SPECTROGRAMS or is_audio_field(name):
         return Timing(0, fields.samples_per_step(name), fields.lengths(name))
     base = fields.time_base(name) if field.varying_axes else None
     if len(field.varying_axes) > 1 or base == "symbols":
         cause = "has one step per symbol" if base else f"is {field}, with several axes that vary"
         raise SettingsError(f"{name} can't follow a crop, since it {cause}. Leave it out.")
-    lengths = fields.lengths(name, axis) * fields.real(name)
+    lengths = fields.lengths(name, axis) * fields.has_value(name)
     is_known = (lengths > 0) & (record_samples(fields) > 0)
     rows, samples = np.flatnonzero(is_known), record_samples(fields)
     if rate is None and (base or has_one_step_per_frame_or_sample(fields, name)):

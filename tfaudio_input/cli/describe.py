@@ -7,12 +7,12 @@ from pathlib import Path
 from absl import flags
 
 from tfaudio_input.display import counted
-from tfaudio_input.records.storage import explained
+from tfaudio_input.records.storage import naming_storage_errors
 from tfaudio_input.records.store import Store
 from tfaudio_input.report.description import Report
 from tfaudio_input.report.exclude_file import new_file
 from tfaudio_input.report.job import own_settings, suggested_dataset
-from tfaudio_input.report.survey import Survey
+from tfaudio_input.report.survey import RecordFacts
 from tfaudio_input.report.table import as_table
 from tfaudio_input.report.terminal import as_text
 from tfaudio_input.settings import HParams
@@ -24,7 +24,7 @@ def run_describe(values: flags.FlagValues, folder: str) -> None:
     store = Store(folder)
     origin = HParams.load(values.hparams) if values.hparams else own_settings(store)
     hp = origin.replace(**given_flags(None, "", values)[1])
-    report = Report(Survey(folder, hp, suggested_dataset(store, hp, origin)))
+    report = Report(RecordFacts(folder, hp, suggested_dataset(store, hp, origin)))
     description = report.description()
     if values.table:  # Without the byte order mark, Excel takes UTF-8 for the local code page.
         _write(values.table, as_table(report, "\t" if values.table.lower().endswith(".tsv") else ","), "utf-8-sig")
@@ -41,7 +41,7 @@ def run_describe(values: flags.FlagValues, folder: str) -> None:
 
 def _write(name: str, text: str, encoding: str) -> None:
     path = Path(name).expanduser()
-    with explained(f"Can't write {path}"):
+    with naming_storage_errors(f"Can't write {path}"):
         path.parent.mkdir(parents=True, exist_ok=True)
         path.write_bytes(text.encode(encoding))
     print(f"Wrote {path}", file=sys.stderr)

@@ -20,9 +20,10 @@ from tfaudio_input.conversion.rewrite import Rewrite, rewriting
 from tfaudio_input.conversion.soft_labels import with_class_names
 from tfaudio_input.conversion.workers import worker_count
 from tfaudio_input.corpus import Annotation, fields_table, read_fields_table
+from tfaudio_input.corpus.labels import SOFT_EMOTION
 from tfaudio_input.errors import BadInputError, CorpusError, RecordsError, SettingsError
 from tfaudio_input.records.manifest import FORMAT_VERSION
-from tfaudio_input.records.schema import DURATIONS, SOFT_EMOTION, mask_of
+from tfaudio_input.records.schema import DURATIONS, mask_of
 from tfaudio_input.records.storage import Location
 
 MAX_THREADS = 4  # Copying is bound by the disk.
@@ -91,7 +92,7 @@ def add_fields(
         if DURATIONS in names and holds_phones(rewrite.manifest):
             raise CorpusError(f"{origin} has {DURATIONS}, which these records take from alignments. Rename the column.")
         if all(rewrite.manifest.additions.get(name) == source for name in names):
-            rewrite.change.sweep()
+            rewrite.change.remove_leftovers()
             return report(names, unchanged=True)
         taken = sorted(_held(rewrite) & {*names, *map(mask_of, names)})
         if taken and not overwrite and not only_fills_gaps(rewrite, rows, names, taken):

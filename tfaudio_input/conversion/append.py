@@ -119,7 +119,7 @@ class Append:
             list_and_check(change.storage, len(uids), fresh, limit, earlier.rows)
         if not uids:
             write_rows(change.storage, [*earlier.rows, *rows_of(fresh)])
-            change.sweep()
+            change.remove_leftovers()
             summary.unchanged = True
             summary.measure().rejected = len(earlier.rows) + len(fresh)
             return summary

@@ -15,9 +15,10 @@ from tfaudio_input.conversion.survey import Survey
 from tfaudio_input.conversion.tasks import Recipe
 from tfaudio_input.conversion.transaction import Transaction
 from tfaudio_input.corpus import Corpus, Rejection, Utterance
+from tfaudio_input.corpus.labels import SOFT_EMOTION
 from tfaudio_input.corpus.paths import some
 from tfaudio_input.errors import BadInputError, SettingsError
-from tfaudio_input.records.schema import CATEGORIES, SOFT_EMOTION
+from tfaudio_input.records.schema import CATEGORIES
 from tfaudio_input.records.storage import Location
 from tfaudio_input.records.token_ids import probe_tokenizer
 from tfaudio_input.text import TextEncoder, Tokenizer

@@ -7,14 +7,8 @@ from tfaudio_input.conversion.append import Append
 from tfaudio_input.conversion.append_fields import differences, put_like
 from tfaudio_input.conversion.copies import Copy
 from tfaudio_input.conversion.record import Record
-from tfaudio_input.records.schema import (
-    INPUTS,
-    PER_FRAME,
-    SOFT_EMOTION,
-    is_soft_label,
-    is_standard_array,
-    mask_of,
-)
+from tfaudio_input.corpus.labels import SOFT_EMOTION
+from tfaudio_input.records.schema import INPUTS, PER_FRAME, is_soft_label, is_standard_array, mask_of
 
 
 class KnownExamples:

@@ -12,13 +12,14 @@ import xxhash
 from tfaudio_input.conversion.alignments import holds_phones
 from tfaudio_input.conversion.record import Record
 from tfaudio_input.conversion.soft_labels import class_name, stored_label
+from tfaudio_input.corpus.labels import SOFT_EMOTION
 from tfaudio_input.corpus.paths import some
 from tfaudio_input.errors import BadInputError, SettingsError
 from tfaudio_input.records import schema
 from tfaudio_input.records.example import piece_of
 from tfaudio_input.records.manifest import Manifest
 from tfaudio_input.records.reader import Reader
-from tfaudio_input.records.schema import CATEGORIES, SOFT_EMOTION, Field, has_mask, mask_of
+from tfaudio_input.records.schema import CATEGORIES, Field, has_mask, mask_of
 from tfaudio_input.records.store import Store
 from tfaudio_input.records.token_ids import check_tokenizer
 from tfaudio_input.settings import HParams
@@ -109,7 +110,7 @@ class FieldsInUse:
             value = value.decode() if field.dtype == "string" else value
             values[name] = stored_label(field.classes, value) if field.classes else value
         self.inherited |= values.keys()
-        return values | {"split": schema.SPLITS[store.column("split")[row]]}
+        return values | {"split": schema.STORED_SPLITS[store.column("split")[row]]}
 
     def notes(self, grown: Store, written: int) -> list[str]:
         """What the user should know of the last records of the `grown` store."""
@@ -135,7 +136,7 @@ def differences(store: Store, row: int, record: Record) -> set[str]:
             is_same = name in store.schema and store.places(name).hashes[row] == xxhash.xxh3_64_intdigest(data)
         if not is_same:
             names.add(name)
-    if "split" in record.notes and record.notes["split"] != schema.SPLITS[store.column("split")[row]]:
+    if "split" in record.notes and record.notes["split"] != schema.STORED_SPLITS[store.column("split")[row]]:
         names.add("split")
     return names
 

@@ -10,12 +10,12 @@ import numpy as np
 from tfaudio_input.audio.limits import (
     MIN_AMPLITUDE,
     UnusableAudioError,
-    blaming,
     check_full_scale,
+    naming_audio_errors,
 )
 from tfaudio_input.audio.meter import SourceMeter
 from tfaudio_input.audio.recording import Recording
-from tfaudio_input.audio.resampling import conformed
+from tfaudio_input.audio.resampling import mixed_and_resampled
 from tfaudio_input.corpus.containers.part_reader import PartReader
 from tfaudio_input.corpus.containers.parts import AudioSource
 from tfaudio_input.corpus.utterance import Utterance
@@ -81,7 +81,7 @@ class AudioExtractor:
         self._close_all_but(utterance.audio_files)
         meter = SourceMeter()
         if utterance.audio:
-            with blaming(utterance.audio):
+            with naming_audio_errors(utterance.audio):
                 fields, num_samples, trim_start = self._speech(utterance.audio, utterance, meter)
         elif utterance.stems:
             fields, num_samples = self._song(utterance.stems, utterance, meter)
@@ -127,7 +127,7 @@ class AudioExtractor:
             )
         stems = {}
         for name in sorted(paths):
-            with blaming(paths[name]):
+            with naming_audio_errors(paths[name]):
                 stems[name] = self._read(paths[name], utterance, meter)
                 check_full_scale(meter.peak)
         shortest, longest = (pick(stems, key=lambda name: len(stems[name])) for pick in (min, max))
@@ -146,7 +146,7 @@ class AudioExtractor:
         recording = self._recording(path)
         segment = recording.segment(utterance.start, utterance.end, utterance.channel)
         source = meter.measured(segment, recording.full_scale, recording.step)
-        return gather(conformed(source, recording.rate, self._hp.sample_rate, self._hp.channels))
+        return gather(mixed_and_resampled(source, recording.rate, self._hp.sample_rate, self._hp.channels))
 
     def _stretch_ms(self, utterance: Utterance) -> tuple[int, int]:
         times = []

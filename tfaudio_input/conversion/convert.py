@@ -194,7 +194,7 @@ def _confirm(
             f"{url} holds records of another corpus, or its audio, text or labels changed. "
             f"Pass --append (append=True) to add what they lack. {_OVERWRITE}"
         )
-    change.sweep()
+    change.remove_leftovers()
     return summary.measure().explain(survey) if survey else summary.measure()
 
 

@@ -7,15 +7,15 @@ from typing import Any
 import numpy as np
 
 from tfaudio_input.conversion.soft_labels import StoredLabel, class_name, stored_label
+from tfaudio_input.corpus.labels import SOFT_EMOTION
 from tfaudio_input.records.foreign import guessed_classes_message
 from tfaudio_input.records.origin import Origin
 from tfaudio_input.records.record_array import RecordArray, is_plain_slice, trace_of
 from tfaudio_input.records.schema import (
     INPUTS,
     LENGTHS,
-    SOFT_EMOTION,
     SPECTROGRAMS,
-    is_audio,
+    is_audio_field,
     is_soft_label,
     is_standard_array,
     mask_of,
@@ -51,7 +51,7 @@ class Copy:
     def origin_of(self, name: str) -> Origin | None:
         """The record from whose field of the same kind a value came, changed or not."""
         origin, field = trace_of(self.example.get(name))
-        if field == name or (field and is_audio(field) and is_audio(name)):
+        if field == name or (field and is_audio_field(field) and is_audio_field(name)):
             return origin
         return self.origin if self.is_unchanged(name) else None
 
@@ -117,7 +117,7 @@ class Copy:
         return names
 
     def notes(self, hp: HParams) -> dict[str, Any]:
-        """The notes that still hold for the example's audio. They keep it on its record's side of a split."""
+        """The notes that still hold for the example's audio. They keep it in its record's split."""
         origin = self.origin
         if origin is None:
             return {}
@@ -131,7 +131,7 @@ class Copy:
                 return {**_place_of_part(value, origin, hp), "num_samples": samples}
         if "recording" in notes:
             return {name: notes.get(name, 0) for name in ("recording", "start_ms", "end_ms")}
-        # Under the same uid it stays on that side anyway, and with the same hash too it would pass for the original.
+        # Under the same uid it stays in that split anyway, and with the same hash too it would pass for the original.
         has_new_uid = self.example.get("uid") != origin.uid
         return {"audio_hash": notes.get("audio_hash", 0)} if has_new_uid else {}
 
@@ -211,7 +211,7 @@ def _place_of_part(part: RecordArray, origin: Origin, hp: HParams) -> dict[str, 
 
 
 def _is_audio_field(name: Any) -> bool:
-    return isinstance(name, str) and (name in SPECTROGRAMS or is_audio(name))
+    return isinstance(name, str) and (name in SPECTROGRAMS or is_audio_field(name))
 
 
 def _is_vector(value: Any, size: int) -> bool:

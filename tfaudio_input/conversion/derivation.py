@@ -4,9 +4,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from tfaudio_input.audio.resampling import conformed
+from tfaudio_input.audio.resampling import mixed_and_resampled
 from tfaudio_input.conversion.record import Record
-from tfaudio_input.conversion.shards import Tally
+from tfaudio_input.conversion.shards import ShardCounts
 from tfaudio_input.errors import BadInputError
 from tfaudio_input.features import level
 from tfaudio_input.features.fields import scaled_fields
@@ -50,7 +50,7 @@ class Derivation:
         trim_db = None if self.made_with.trim_db else self.hp.trim_db
         return self.hp.replace(store=self.computed or ["waveform"], trim_db=trim_db, features=None)
 
-    def apply(self, record: Record, hp: HParams, maker: Spectrograms | None, tally: Tally) -> None:
+    def apply(self, record: Record, hp: HParams, maker: Spectrograms | None, tally: ShardCounts) -> None:
         """Changes a record that holds the source's features. `hp` is `computing`, and `maker` its spectrograms."""
         source = dict(record.features)
         for name in self.removed:
@@ -63,7 +63,7 @@ class Derivation:
         for name in source.keys() & self.recast:
             record.put(name, self._array(source, name))
         if self.computed and WAVEFORM in source:
-            waveform, start = level.trim(self._conformed(source, WAVEFORM), hp)
+            waveform, start = level.trim(self._mixed_and_resampled(source, WAVEFORM), hp)
             for name, values in scaled_fields(waveform, level.peak_of(waveform), hp, maker).items():
                 record.put(name, values)
             record.notes["num_samples"] = len(waveform)
@@ -80,22 +80,22 @@ class Derivation:
         return self.hp.sample_rate / self.made_with.sample_rate
 
     def _convert_stems(self, record: Record, source: dict[str, Value]) -> None:
-        stems = sorted(filter(schema.is_audio, source))
+        stems = sorted(filter(schema.is_audio_field, source))
         if not stems or self.computed != ("waveform",):
             raise BadInputError(f"It has no waveform to make {', '.join(self.computed)} from. Leave it out.")
         record.notes.pop("num_samples", None)
         for name in stems:
-            samples = self._conformed(source, name)[:]
+            samples = self._mixed_and_resampled(source, name)[:]
             record.put(name, samples.reshape(len(samples), -1))
 
     def _array(self, source: dict[str, Value], name: str) -> np.ndarray:
         field = self.stored[name]
         return field.decode(np.frombuffer(_bytes(source[name]), field.stored_dtype)).reshape(-1, *field.shape[1:])
 
-    def _conformed(self, source: dict[str, Value], name: str) -> LongArray:
+    def _mixed_and_resampled(self, source: dict[str, Value], name: str) -> LongArray:
         samples = self._array(source, name)
         blocks = [samples.reshape(len(samples), -1)]
-        return gather(conformed(blocks, self.made_with.sample_rate, self.hp.sample_rate, self.hp.channels))
+        return gather(mixed_and_resampled(blocks, self.made_with.sample_rate, self.hp.sample_rate, self.hp.channels))
 
 
 def _bytes(value: Value) -> bytes:

@@ -7,6 +7,7 @@ import numpy as np
 from tfaudio_input.conversion.alignments import holds_phones
 from tfaudio_input.conversion.append_fields import made_by_conversion
 from tfaudio_input.conversion.derivation import Derivation
+from tfaudio_input.corpus.labels import SOFT_EMOTION
 from tfaudio_input.errors import SettingsError
 from tfaudio_input.features.framing import frame_counts
 from tfaudio_input.features.whisper import END_FRAMES
@@ -64,7 +65,7 @@ class DerivationPlanner:
             self._inherit(_TRIMMING, "its audio is trimmed already")
         if hp.peak is None and hp.loudness_lufs is None:
             self._inherit(("peak", "loudness_lufs"), "its audio's own level is lost")
-        if schema.SOFT_EMOTION in self._manifest.schema or "emotion" in self._manifest.schema:
+        if SOFT_EMOTION in self._manifest.schema or "emotion" in self._manifest.schema:
             self._inherit(("soft_labels_from_emotion", "label_smoothing"), "its labels are kept")
         if hp.sample_rate > old.sample_rate:
             self.understood.append(f"Audio: it was stored at {old.sample_rate} Hz, so it has nothing above half that")
@@ -91,7 +92,7 @@ class DerivationPlanner:
     def _audio_fields(self) -> tuple[tuple[str, ...], tuple[str, ...], set[str]]:
         """The kinds to compute, the fields to recast, and the fields not to copy."""
         hp, made = self._hp, made_by_conversion(self._manifest)
-        audio = sorted(filter(schema.is_audio, made))
+        audio = sorted(filter(schema.is_audio_field, made))
         held = {kind: [name] for kind, name in STORE_FIELDS.items() if name in made & self._manifest.schema.keys()}
         held |= {"waveform": audio} if audio else {}
         wanted: list[str] = list(hp.store)

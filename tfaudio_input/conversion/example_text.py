@@ -11,7 +11,7 @@ from tfaudio_input.conversion.copies import Copy
 from tfaudio_input.conversion.record import Record
 from tfaudio_input.errors import BadInputError, SettingsError
 from tfaudio_input.records.manifest import Manifest
-from tfaudio_input.records.origin import Source
+from tfaudio_input.records.origin import SourceFolder
 from tfaudio_input.records.schema import DURATIONS, INPUTS
 from tfaudio_input.records.token_ids import check_same_ids, check_tokenizer, probe_tokenizer, refuse_different_ids
 from tfaudio_input.settings import HParams
@@ -84,7 +84,7 @@ class ExampleText:
         if problem := garbling(self._hp, self._encoded, self._tokenizer):
             raise SettingsError(problem)
 
-    def _take_encoder(self, source: Source) -> None:
+    def _take_encoder(self, source: SourceFolder) -> None:
         if self._makers.get(source.url) == source.manifest:
             return
         if source.url in self._makers:  # It was rewritten while it was read.
@@ -97,7 +97,7 @@ class ExampleText:
                 check_tokenizer(source.url, source.manifest, self._tokenizer)
             self._encoder = self._encoder or encoder
 
-    def _check_inputs_fit(self, new_text: str, copy: Copy, source: Source) -> None:
+    def _check_inputs_fit(self, new_text: str, copy: Copy, source: SourceFolder) -> None:
         if self._encoder is None or not source.manifest.text_encoder:
             return
         with contextlib.suppress(BadInputError, SettingsError):

@@ -11,17 +11,11 @@ from tfaudio_input.conversion.extractor_calls import ExtractorCalls
 from tfaudio_input.conversion.record import Record
 from tfaudio_input.conversion.rewrite import Rewrite, rewriting
 from tfaudio_input.conversion.same_extractor import agree, code_fingerprint
+from tfaudio_input.corpus.labels import SOFT_EMOTION
 from tfaudio_input.errors import RecordsError, SettingsError
 from tfaudio_input.records.foreign import guessed_classes_message
 from tfaudio_input.records.reader import Reader
-from tfaudio_input.records.schema import (
-    CATEGORIES,
-    LENGTHS,
-    SHAPE_SUFFIX,
-    SOFT_EMOTION,
-    is_standard_array,
-    mask_of,
-)
+from tfaudio_input.records.schema import CATEGORIES, LENGTHS, SHAPE_SUFFIX, is_standard_array, mask_of
 from tfaudio_input.records.shard import ShardScan, named
 from tfaudio_input.records.storage import Location
 from tfaudio_input.settings.manifest_file import fingerprint
@@ -83,10 +77,10 @@ def extract_features(
             if manifest.additions.get(name) != key or not extraction.made_the_field(compare_all=not is_same_code):
                 raise RecordsError(f"{store.url} has a different field {name!r}. Pass overwrite=True to replace it.")
             if not gaps.any():
-                change.sweep()
+                change.remove_leftovers()
                 return
         if overwrite or not extraction.made_the_unfinished_shards():
-            change.sweep()
+            change.remove_leftovers()
         rewrite.run(
             extraction.edits,
             source=fingerprint([key, code]),
@@ -114,7 +108,7 @@ class _Extraction:
 
     def find_gaps(self) -> np.ndarray:
         """Limits the extraction to the records that have the field's filler, though their sources are real."""
-        self._has_value = has_value = self._reader.real(self._name)
+        self._has_value = has_value = self._reader.has_value(self._name)
         self.gaps = ~has_value if self._calls.is_real is None else ~has_value & self._calls.is_real
         return self.gaps
 

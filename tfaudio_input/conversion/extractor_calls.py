@@ -35,7 +35,7 @@ class ExtractorCalls:
         if not arrays:
             raise SettingsError(f"source={source!r} names no array. Name at least one.")
         self.lengths = max(map(store.lengths, arrays), key=np.sum)
-        masked = [self._reader.real(name) for name in self.sources if has_mask(store.schema, name)]
+        masked = [self._reader.has_value(name) for name in self.sources if has_mask(store.schema, name)]
         self.is_real: np.ndarray | None = np.logical_and.reduce(masked) if masked else None
 
     def outputs(self, rows: np.ndarray) -> list[np.ndarray]:

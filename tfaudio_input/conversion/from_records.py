@@ -21,16 +21,16 @@ from tfaudio_input.conversion.summary import Summary, conclude
 from tfaudio_input.conversion.tasks import MAX_SHARD_BYTES, MIN_SHARD_BYTES, TARGET_SHARDS
 from tfaudio_input.conversion.transaction import Transaction, manifest_at
 from tfaudio_input.corpus import Rejection
-from tfaudio_input.corpus.paths import is_audio, list_files
+from tfaudio_input.corpus.paths import is_audio_file, list_files
 from tfaudio_input.errors import BadInputError, CorpusError, DamagedRecordsError, RecordsError, SettingsError
 from tfaudio_input.features.fields import stored_spectrograms
-from tfaudio_input.records import example, framing
+from tfaudio_input.records import example, tfrecord
 from tfaudio_input.records.columns import Where
 from tfaudio_input.records.folder import noticing_changes
 from tfaudio_input.records.former import with_departed
-from tfaudio_input.records.schema import CATEGORIES, NOTES_KEY, SPLITS
+from tfaudio_input.records.schema import CATEGORIES, NOTES_KEY, STORED_SPLITS
 from tfaudio_input.records.shard import named, notes_of
-from tfaudio_input.records.storage import Location, Storage, explained, open_storage
+from tfaudio_input.records.storage import Location, Storage, naming_storage_errors, open_storage
 from tfaudio_input.records.store import Store
 from tfaudio_input.records.subset import subset_rows
 from tfaudio_input.records.token_ids import probe_tokenizer
@@ -55,7 +55,7 @@ def is_records(corpus: Any, out: Location | None, format: str | None) -> bool:
         manifest_at(folder)
     except RecordsError:  # Another program's.
         return False
-    return not any(map(is_audio, list_files(folder, Counter())))
+    return not any(map(is_audio_file, list_files(folder, Counter())))
 
 
 class _Item(NamedTuple):
@@ -86,7 +86,7 @@ class RecordsCorpus:
         self._sources = self._fingerprints()
 
     def dry_run(self) -> Summary:
-        return self._explained(Summary("", len(self._rows), dry_run=True), self._rows)
+        return self._with_details(Summary("", len(self._rows), dry_run=True), self._rows)
 
     def write(self, change: Transaction, workers: Workers, max_rejected: float, overwrite: bool) -> Summary:
         store, source = self.store, fingerprint([self.store.fingerprint, self._sources])
@@ -97,7 +97,7 @@ class RecordsCorpus:
                     f"{change.storage.url} holds other records than {store.url} gives with these settings. "
                     "Pass --overwrite (overwrite=True) to replace them, or choose another folder."
                 )
-            change.sweep()
+            change.remove_leftovers()
             summary.unchanged = True
             return summary.measure()
         self._begin(change)
@@ -124,7 +124,7 @@ class RecordsCorpus:
         Stamps(self._folder.storage).copy_to(change.storage, store.column("uid_hash")[is_written])
         departed = with_departed(store, np.flatnonzero(~is_written))
         conclude(change, summary, rejections, max_rejected, source=source, departed=departed)
-        return self._explained(summary, np.flatnonzero(is_written))
+        return self._with_details(summary, np.flatnonzero(is_written))
 
     def _begin(self, change: Transaction) -> None:
         store, derivation, manifest = self.store, self._derivation, self._folder.manifest
@@ -176,14 +176,14 @@ class RecordsCorpus:
         notes = [{name: value for name, value in zip(_NOTED, values, strict=True) if value} for values in columns]
         return list(map(_Item, store.uids(rows), shards, store.column("offset")[rows].tolist(), notes))
 
-    def _explained(self, summary: Summary, rows: np.ndarray) -> Summary:
+    def _with_details(self, summary: Summary, rows: np.ndarray) -> Summary:
         store = self.store
 
         def counts(names: Any, column: str) -> Counter[str]:
             return Counter(filter(None, np.array([*names, None])[store.column(column)[rows]]))
 
         summary.format, summary.understood = RECORDS_FORMAT, self._planner.understood
-        summary.skipped, summary.splits = Counter(self._skipped), counts(SPLITS, "split")
+        summary.skipped, summary.splits = Counter(self._skipped), counts(STORED_SPLITS, "split")
         summary.speakers, summary.classes = (counts(store.categories[name], name) for name in CATEGORIES)
         summary.example = f"uid={store.uid(rows[0])!r}"
         return summary
@@ -218,12 +218,12 @@ def _write(derivation: Derivation, storage: Storage, items: list[_Item], target:
 def _read(storage: Storage, items: list[_Item], hp: HParams) -> Iterator[Record]:
     for shard, own in groupby(items, key=lambda item: item.shard):
         path = storage.path(shard)
-        with explained(f"Can't read {path}", "Every worker must see it."), storage.open(shard) as file:
+        with naming_storage_errors(f"Can't read {path}", "Every worker must see it."), storage.open(shard) as file:
             size = storage.size(shard)
             for item in own:
-                start = file.seek(item.offset - framing.HEADER_BYTES)
+                start = file.seek(item.offset - tfrecord.HEADER_BYTES)
                 try:
-                    stored = named(example.split(next(framing.payloads(file, size - start))[0])[0])
+                    stored = named(example.split(next(tfrecord.payloads(file, size - start))[0])[0])
                     if stored["uid"].tobytes().decode(errors="replace") != item.uid:
                         raise DamagedRecordsError("another record is in its place")
                 except DamagedRecordsError as error:

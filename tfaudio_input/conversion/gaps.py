@@ -50,4 +50,4 @@ def _is_real(store: Store, name: str) -> np.ndarray:
         return store.column(name) > (0 if name == "split" else -1)
     if store.schema[name].is_text and not has_mask(store.schema, name):
         return store.places(name).sizes > 0
-    return Reader(store).real(name)
+    return Reader(store).has_value(name)

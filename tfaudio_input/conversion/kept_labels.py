@@ -8,9 +8,10 @@ import numpy as np
 from tfaudio_input.conversion.rewrite import Rewrite
 from tfaudio_input.conversion.soft_labels import are_numbered, stored_label
 from tfaudio_input.corpus import Annotation
+from tfaudio_input.corpus.labels import SOFT_EMOTION
 from tfaudio_input.errors import CorpusError
 from tfaudio_input.records.reader import Reader
-from tfaudio_input.records.schema import SOFT_EMOTION, is_soft_label
+from tfaudio_input.records.schema import is_soft_label
 
 
 def with_kept_soft_labels(
@@ -54,7 +55,7 @@ def _is_real(rewrite: Rewrite, name: str) -> np.ndarray:
     """[records] whether each has a soft label that is neither a filler nor made from its hard emotion."""
     if name == SOFT_EMOTION and rewrite.manifest.soft_labels_are_derived:
         return np.zeros(len(rewrite.store), bool)
-    is_real = Reader(rewrite.store).real(name)
+    is_real = Reader(rewrite.store).has_value(name)
     if name == SOFT_EMOTION:
         is_real &= rewrite.store.column("soft_label_is_derived") == 0
     return is_real

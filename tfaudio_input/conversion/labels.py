@@ -9,10 +9,11 @@ import numpy as np
 
 from tfaudio_input.conversion.record import Record
 from tfaudio_input.conversion.soft_labels import are_numbered, class_name, merged_classes, with_class_names
+from tfaudio_input.corpus.labels import SOFT_EMOTION
 from tfaudio_input.errors import BadInputError
 from tfaudio_input.records import schema
 from tfaudio_input.records.foreign import guessed_classes_message
-from tfaudio_input.records.schema import CATEGORIES, SOFT_EMOTION, Field, mask_of
+from tfaudio_input.records.schema import CATEGORIES, Field, mask_of
 from tfaudio_input.settings import HParams
 
 _DERIVED = ("uid", "text", schema.INPUTS, *schema.LENGTHS, *schema.SPECTROGRAMS, schema.WAVEFORM)
@@ -107,7 +108,7 @@ class Labeller:
                 continue
             if name in self.masked and mask_of(name) not in record.fields:
                 record.put(mask_of(name), np.float32(is_given))
-            if not is_given and "/" not in name and not schema.is_audio(name):
+            if not is_given and "/" not in name and not schema.is_audio_field(name):
                 empty = {"string": "", "bytes": b""}.get(field.dtype)
                 record.put(name, field.filler() if empty is None else empty, classes=field.classes)
 

@@ -5,10 +5,10 @@ from contextlib import closing
 
 import numpy as np
 
-from tfaudio_input.audio.limits import blaming
+from tfaudio_input.audio.limits import naming_audio_errors
 from tfaudio_input.audio.meter import SourceMeter
 from tfaudio_input.audio.recording import Recording
-from tfaudio_input.audio.resampling import conformed
+from tfaudio_input.audio.resampling import mixed_and_resampled
 from tfaudio_input.corpus.containers.in_memory import Spool
 from tfaudio_input.corpus.containers.part_reader import PartReader
 from tfaudio_input.errors import BadInputError
@@ -53,10 +53,10 @@ def load_audio(
             raise BadInputError(
                 f"The audio is a {type(path).__name__}. Give a path, a file's bytes, or (samples, rate)."
             ) from None
-        with blaming(source), closing(Recording(source, PartReader())) as recording:
+        with naming_audio_errors(source), closing(Recording(source, PartReader())) as recording:
             segment = recording.segment(start, end, channel)
             checked = SourceMeter().measured(segment, recording.full_scale, recording.step)
-            waveform = gather(conformed(checked, recording.rate, hp.sample_rate, hp.channels))
+            waveform = gather(mixed_and_resampled(checked, recording.rate, hp.sample_rate, hp.channels))
             if as_stored:
                 waveform = trimmed(waveform, hp)
                 waveform = scaled_fields(waveform, peak_of(waveform), hp.replace(store=["waveform"]), None)["waveform"]

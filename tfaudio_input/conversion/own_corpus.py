@@ -10,10 +10,10 @@ from typing import Any, Self
 from tfaudio_input.corpus import Rejection, Utterance, canonical_emotion
 from tfaudio_input.corpus.containers.datasets import dataset_utterances, is_audio_value
 from tfaudio_input.corpus.containers.in_memory import Spool
+from tfaudio_input.corpus.labels import SOFT_EMOTION
 from tfaudio_input.corpus.reading import with_speaker
 from tfaudio_input.corpus.splits import split_mentioned
 from tfaudio_input.errors import BadInputError, CorpusError, SettingsError
-from tfaudio_input.records.schema import SOFT_EMOTION
 
 _ATTRIBUTES = {attribute.name for attribute in dataclasses.fields(Utterance)}
 

@@ -11,6 +11,7 @@ import xxhash
 
 from tfaudio_input.conversion.soft_labels import class_name, classes_of
 from tfaudio_input.corpus import canonical_emotion
+from tfaudio_input.corpus.labels import SOFT_LABEL_TOLERANCE
 from tfaudio_input.errors import BadInputError
 from tfaudio_input.features.whisper import END_FRAMES
 from tfaudio_input.longarray import DiskArray, LongArray, chunks, gather
@@ -20,7 +21,6 @@ from tfaudio_input.records.foreign import classes_for
 from tfaudio_input.records.schema import DURATIONS, INPUTS, LENGTHS, LINEAR, MEL, NOTES_KEY, TEXT, WAVEFORM, Field
 from tfaudio_input.settings import HParams
 
-DISTRIBUTION_TOLERANCE = 0.02
 MAX_WAVEFORM_PEAK = 4.0  # Resampling overshoots 1 a little. Far more means integers that were never scaled.
 _STRINGS = ("uid", *schema.CATEGORIES, "text")
 # Fields that are read together lie together, so that one request gets them. Users' small fields go at None.
@@ -49,12 +49,12 @@ class Record:
         if not isinstance(name, str) or not name or "/" in name or not name.isprintable():
             raise BadInputError(f"{name!r} can't name a field. Use printable text without a slash.")
         if name == "split":
-            if not isinstance(value, str) or value not in schema.SPLITS:
+            if not isinstance(value, str) or value not in schema.STORED_SPLITS:
                 raise BadInputError(f"split is {value!r}. Use train, valid or test.")
             self.notes["split"] = value
         elif name in schema.SPECTROGRAMS:
             self._put_spectrogram(name, _as_array(name, value))
-        elif schema.is_audio(name):
+        elif schema.is_audio_field(name):
             self._put_audio(name, _as_array(name, value))
         elif name == INPUTS:
             self._put_inputs(_as_array(name, value))
@@ -187,7 +187,7 @@ class Record:
     def _put_soft_label(self, name: str, label: Any, classes: tuple[str, ...], half: bool) -> None:
         values = np.asarray(_as_array(name, list(label.values()) if isinstance(label, Mapping) else label))
         is_vector = values.ndim == 1 and values.dtype.kind != "c"
-        if not (is_vector and abs(values.sum() - 1) <= DISTRIBUTION_TOLERANCE and values.min() >= 0):
+        if not (is_vector and abs(values.sum() - 1) <= SOFT_LABEL_TOLERANCE and values.min() >= 0):
             raise BadInputError(f"{name} is {values}. Give a distribution: no negative entry, and a sum of 1.")
         if isinstance(label, Mapping):  # Two names of one class add up, and a class that it lacks gets 0.
             classes = classes or classes_of(name, label)

@@ -10,7 +10,7 @@ from tfaudio_input.errors import CorpusError, SettingsError
 from tfaudio_input.records.manifest import Manifest
 from tfaudio_input.records.ownership import REJECTED_NAME
 from tfaudio_input.records.storage import Storage
-from tfaudio_input.spreadsheet import inert, table_text
+from tfaudio_input.spreadsheet import escaped_formula, table_text
 
 DEFAULT_MAX_REJECTED = 0.05
 _HEADER = ("file", "line", "uid", "reason")
@@ -45,7 +45,7 @@ def list_and_check(
 def rows_of(rejections: Iterable[Rejection]) -> list[Row]:
     """As they are read back from the list."""
     cells = ((r.file, r.line or "", r.uid, _reason(r)) for r in rejections)
-    return [[inert(str(cell).encode(errors="backslashreplace").decode()) for cell in row] for row in cells]
+    return [[escaped_formula(str(cell).encode(errors="backslashreplace").decode()) for cell in row] for row in cells]
 
 
 def write_rows(storage: Storage, rows: Iterable[Row]) -> None:

@@ -13,9 +13,10 @@ from tfaudio_input.conversion.record import Record
 from tfaudio_input.conversion.shards import ShardResult, ShardTarget, ShardWriter, write_shard
 from tfaudio_input.conversion.transaction import Transaction, transaction
 from tfaudio_input.conversion.workers import local_executor, results
+from tfaudio_input.corpus.labels import SOFT_EMOTION
 from tfaudio_input.errors import BadInputError, RecordsError, SettingsError
 from tfaudio_input.records.manifest import Shard
-from tfaudio_input.records.schema import NOTES_KEY, SOFT_EMOTION, has_mask, mask_of
+from tfaudio_input.records.schema import NOTES_KEY, has_mask, mask_of
 from tfaudio_input.records.shard import ShardScan, named, notes_of
 from tfaudio_input.records.storage import Location
 from tfaudio_input.records.store import Store

@@ -36,7 +36,7 @@ class ShardTarget:
 
 
 @dataclass
-class Tally:
+class ShardCounts:
     """What writing a shard found."""
 
     schema: dict[str, Field] = field(default_factory=dict)
@@ -56,7 +56,7 @@ class Tally:
 @dataclass(frozen=True)
 class ShardResult:
     index: ShardIndex
-    tally: Tally
+    tally: ShardCounts
     source: str
     kept: bool = False
 
@@ -64,7 +64,7 @@ class ShardResult:
 class ShardWriter:
     def __init__(self, indexer: ShardIndexer) -> None:
         self.indexer = indexer
-        self.tally = Tally()
+        self.tally = ShardCounts()
 
     def add(self, record: Record) -> None:
         """Writes the record, or raises `BadInputError` and writes nothing."""
@@ -89,19 +89,19 @@ def write_shard(target: ShardTarget, source: str | None, fill: Callable[[ShardWr
     return result
 
 
-class _Receipt(msgspec.Struct):
+class _FinishedShard(msgspec.Struct):
     source: str
     shard: Shard
     categories: dict[str, list[str]]
     columns: dict[str, tuple[str, list[int], bytes]]  # dtype, shape and values.
-    tally: Tally
+    tally: ShardCounts
     format_version: int = 1  # Shards of an earlier version lack notes, and are made again.
 
 
 def _write_receipt(storage: Storage, target: ShardTarget, result: ShardResult) -> None:
     index = result.index
     columns = {name: (values.dtype.str, list(values.shape), values.tobytes()) for name, values in index.columns.items()}
-    receipt = _Receipt(result.source, index.shard, index.categories, columns, result.tally, FORMAT_VERSION)
+    receipt = _FinishedShard(result.source, index.shard, index.categories, columns, result.tally, FORMAT_VERSION)
     data = msgspec.msgpack.encode(receipt)
     with storage.create(target.receipt, target.permit) as file:
         file.write(xxhash.xxh3_64_digest(data) + data)
@@ -112,7 +112,7 @@ def _kept(storage: Storage, target: ShardTarget, source: str) -> ShardResult | N
         data = storage.read_all(target.receipt, MAX_RECEIPT_BYTES)
         if data[:8] != xxhash.xxh3_64_digest(data[8:]):
             return None
-        receipt = msgspec.msgpack.decode(data[8:], type=_Receipt)
+        receipt = msgspec.msgpack.decode(data[8:], type=_FinishedShard)
         if receipt.source != source or receipt.format_version != FORMAT_VERSION:
             return None
         # Reading the shard again is cheap beside making it, and shows whether it survived a power cut.

@@ -8,9 +8,9 @@ from typing import Any
 import numpy as np
 
 from tfaudio_input.corpus import canonical_emotion, ordered_classes
-from tfaudio_input.corpus.labels import CLASSIC_CLASSES
+from tfaudio_input.corpus.labels import CLASSIC_CLASSES, SOFT_EMOTION
 from tfaudio_input.records.record_array import trace_of
-from tfaudio_input.records.schema import SOFT_EMOTION, is_soft_label, mask_of
+from tfaudio_input.records.schema import is_soft_label, mask_of
 
 
 class StoredLabel(dict[str, float]):

@@ -4,9 +4,10 @@ from collections.abc import Mapping
 from typing import Any
 
 from tfaudio_input.conversion.copies import Copy, Show
+from tfaudio_input.corpus.labels import SOFT_EMOTION
 from tfaudio_input.errors import SettingsError
-from tfaudio_input.records.origin import Source
-from tfaudio_input.records.schema import INPUTS, SOFT_EMOTION, mask_of
+from tfaudio_input.records.origin import SourceFolder
+from tfaudio_input.records.schema import INPUTS, mask_of
 from tfaudio_input.settings import HParams
 from tfaudio_input.settings.stored import same_meaning, settings_behind
 
@@ -16,9 +17,9 @@ class Sources:
 
     def __init__(self, hp: HParams, show: Show) -> None:
         self._hp, self._show = hp, show
-        self._contradictions: dict[tuple[str, str], tuple[Source, str | None]] = {}  # By URL and field.
+        self._contradictions: dict[tuple[str, str], tuple[SourceFolder, str | None]] = {}  # By URL and field.
         self._corpora: set[str] = set()
-        self._source_by_speaker: dict[str, Source] = {}  # Those speakers whom the copies did not rename.
+        self._source_by_speaker: dict[str, SourceFolder] = {}  # Those speakers whom the copies did not rename.
         self._has_other_speakers = False
         self._soft_labels_are_derived: set[bool] = set()
 
@@ -47,7 +48,7 @@ class Sources:
             "soft_labels_are_derived": self._soft_labels_are_derived == {True},
         }
 
-    def _check_settings(self, copy: Copy, name: str, source: Source) -> None:
+    def _check_settings(self, copy: Copy, name: str, source: SourceFolder) -> None:
         key = source.url, name
         if key not in self._contradictions or self._contradictions[key][0] != source:
             self._contradictions[key] = source, _contradiction(self._hp, source, name)
@@ -60,7 +61,7 @@ class Sources:
         remedy = "leave it out to have the text encoded anew" if name == INPUTS else "convert the corpus again"
         raise SettingsError(f"{problem} Pass HParams.load({source.url!r}), or {remedy}.")
 
-    def _check_speaker(self, speaker: str, source: Source) -> None:
+    def _check_speaker(self, speaker: str, source: SourceFolder) -> None:
         first = self._source_by_speaker.setdefault(speaker, source)
         if not first.manifest.corpus:  # A user's own names merge with any.
             self._source_by_speaker[speaker] = source
@@ -71,7 +72,7 @@ class Sources:
             )
 
 
-def _contradiction(hp: HParams, source: Source, name: str) -> str | None:
+def _contradiction(hp: HParams, source: SourceFolder, name: str) -> str | None:
     """Names a setting with which a folder's standard field was not made."""
     manifest = source.manifest
     if not manifest.settings or (name == INPUTS and not manifest.text_encoder):

@@ -11,10 +11,10 @@ from tfaudio_input.conversion.shards import ShardResult
 from tfaudio_input.conversion.survey import Survey
 from tfaudio_input.conversion.transaction import Transaction
 from tfaudio_input.corpus import Rejection, Utterance
+from tfaudio_input.corpus.labels import SOFT_EMOTION
 from tfaudio_input.corpus.paths import some
 from tfaudio_input.records.ownership import REJECTED_NAME
 from tfaudio_input.records.records import Records
-from tfaudio_input.records.schema import SOFT_EMOTION
 from tfaudio_input.records.store import Store
 
 MAX_NAMES_SHOWN = 12

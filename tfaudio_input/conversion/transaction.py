@@ -23,7 +23,7 @@ from tfaudio_input.records.ownership import (
 )
 from tfaudio_input.records.schema import Field, merge_into
 from tfaudio_input.records.shard import ShardIndex
-from tfaudio_input.records.storage import WORK, Location, Storage, explained, open_storage
+from tfaudio_input.records.storage import WORK, Location, Storage, naming_storage_errors, open_storage
 from tfaudio_input.records.superseded import KEPT_CHANGES, SUFFIX, SUPERSEDED_FILE, manifest_copy_name
 from tfaudio_input.settings.manifest_file import MANIFEST_NAME
 
@@ -48,7 +48,7 @@ class Transaction:
         self._has_manifest = manifest is not None
         self.finished = manifest if manifest and manifest.finished else None  # The records that are there now.
         self._draft = Manifest(generation=self.finished.generation + 1 if self.finished else 0)
-        if strays := self._strays():
+        if strays := self._leftovers():
             if not found_lock and not work_files(storage):  # No writer was interrupted, so the user put them there.
                 raise not_ours(storage, strays[0])
             self._clear_away(strays)
@@ -99,14 +99,14 @@ class Transaction:
         self._confirm_lock()
         write_manifest(self.storage, manifest)
         self.finished = manifest
-        self.sweep()
+        self.remove_leftovers()
         return manifest
 
-    def sweep(self) -> None:
+    def remove_leftovers(self) -> None:
         """Removes what earlier and interrupted writers left beside the finished records."""
         if self.finished:
             self._confirm_lock()
-            self._remove(self._strays())
+            self._remove(self._leftovers())
             unwanted = self.storage.sizes().keys() - {name + SUFFIX for name in self._superseded()}
             self.storage.delete(filter(SUPERSEDED_FILE.fullmatch, unwanted))
             self.storage.delete(name for name in work_files(self.storage) if name != self._permit)
@@ -117,7 +117,7 @@ class Transaction:
             with contextlib.suppress(OSError):
                 self.storage.delete([self._permit])
 
-    def _strays(self) -> list[str]:
+    def _leftovers(self) -> list[str]:
         """The files that are named like ours, but are no part of the finished records."""
         if not self.finished:
             return []
@@ -154,7 +154,7 @@ class Transaction:
 def manifest_at(location: Location) -> Manifest | None:
     """That of finished or unfinished records, if there are any."""
     storage = open_storage(location)
-    with explained(f"Can't open the records folder {storage.url}"):
+    with naming_storage_errors(f"Can't open the records folder {storage.url}"):
         return read_manifest(storage) if MANIFEST_NAME in storage.sizes() else None
 
 
@@ -178,7 +178,7 @@ def transaction(location: Location) -> Iterator[Transaction]:
     """The sole right to change a folder."""
     storage = open_storage(location)
     remedy = "Finished work is kept: make room or fix the path, then run the same command again."
-    with explained(f"Can't write the records in {storage.url}", remedy):
+    with naming_storage_errors(f"Can't write the records in {storage.url}", remedy):
         found_lock = LOCK_NAME in storage.names()
         with writer_lock(storage) as confirm_lock:
             change = Transaction(storage, confirm_lock, found_lock=found_lock)

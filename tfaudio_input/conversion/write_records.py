@@ -23,9 +23,10 @@ from tfaudio_input.conversion.stamps import Stamps
 from tfaudio_input.conversion.summary import Summary, conclude
 from tfaudio_input.conversion.transaction import Transaction, transaction
 from tfaudio_input.corpus import Rejection
+from tfaudio_input.corpus.labels import SOFT_EMOTION
 from tfaudio_input.errors import BadInputError, RecordsError, SettingsError
 from tfaudio_input.records.foreign import guessed_classes_message
-from tfaudio_input.records.schema import SOFT_EMOTION, Field, Schema, is_soft_label, mask_of, merge_into
+from tfaudio_input.records.schema import Field, Schema, is_soft_label, mask_of, merge_into
 from tfaudio_input.records.storage import Location
 from tfaudio_input.records.subset import warn_of_unused_subset
 from tfaudio_input.settings import HParams
@@ -80,7 +81,7 @@ def write_records(
             raise RecordsError(
                 f"{change.storage.url} holds records. Pass append=True or overwrite=True, or choose another folder."
             )
-        feed = _Feed(examples, hp, tokenizer, change.schema)
+        feed = _ShardFiller(examples, hp, tokenizer, change.schema)
         change.begin(**feed.hp.for_manifest())
         summary = Summary(change.storage.url)
         for result in feed.shards(change.target):
@@ -101,7 +102,7 @@ def _append(
 ) -> Summary:
     append.begin(change)
     known = KnownExamples(append, replace)
-    feed = _Feed(examples, append.hp, tokenizer, change.schema, known)
+    feed = _ShardFiller(examples, append.hp, tokenizer, change.schema, known)
     feed.text.continue_from(append.store.url, append.manifest)
     for result in feed.shards(append.target):
         merge_into(change.schema, result.tally.schema)
@@ -111,7 +112,7 @@ def _append(
     return append.conclude(feed.rejections, max_rejected, (), **feed.text.facts())
 
 
-class _Feed:
+class _ShardFiller:
     """Fills shard after shard from one pass over the examples."""
 
     def __init__(

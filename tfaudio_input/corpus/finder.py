@@ -12,7 +12,7 @@ from tfaudio_input.corpus.paths import (
     absolute,
     ending_rank,
     folder_of,
-    is_audio,
+    is_audio_file,
     is_folder,
     names_in,
     some,
@@ -139,7 +139,7 @@ class AudioFinder:
         """The files by name, and the audio files by name without ending too: people swap in FLAC or MP3."""
         if folder not in self._contents:
             names = names_in(folder)
-            audio = sorted(filter(is_audio, names), key=ending_rank, reverse=True)
+            audio = sorted(filter(is_audio_file, names), key=ending_rank, reverse=True)
             self._contents[folder] = {name: name for name in names} | {without_ending(name): name for name in audio}
         return self._contents[folder]
 

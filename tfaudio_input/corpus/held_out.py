@@ -8,7 +8,7 @@ from pathlib import Path
 
 from tfaudio_input.corpus.layout import Items
 from tfaudio_input.corpus.lists import MAX_SNIFFED_FILES
-from tfaudio_input.corpus.paths import is_audio, list_ending, without_ending
+from tfaudio_input.corpus.paths import is_audio_file, list_ending, without_ending
 from tfaudio_input.corpus.source import Source
 from tfaudio_input.corpus.splits import has_split_word, split_mentioned, split_named, splits_among
 from tfaudio_input.corpus.tables.evidence import mostly
@@ -65,7 +65,7 @@ def _stated(source: Source, path: Path, names: _Names, default: Split | None) ->
     has_splits = [mostly(split_named, column[1:] or column) for column in columns]
     if not (any(has_splits) or default in ("valid", "test")):
         return {}
-    names_clips = any(mostly(is_audio, column) for column in columns)
+    names_clips = any(mostly(is_audio_file, column) for column in columns)
     for kind in [kind for kind in names if kind != "speaker" or not names_clips]:
         known = set(filter(None, names[kind]))
         if keys := [at for at, column in enumerate(columns) if _are_keys(column, known, kind)]:

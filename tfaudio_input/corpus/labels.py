@@ -4,14 +4,15 @@ import re
 import unicodedata
 from collections.abc import Iterable, Mapping
 
-EMOTION_LABELS = "soft_emo_labels"
-AROUSAL_LABELS = "soft_arousal_labels"
-VALENCE_LABELS = "soft_valance_labels"  # The spelling of existing records.
+SOFT_LABEL_TOLERANCE = 0.05  # How far from 1 a sum may be, as when the values were rounded.
+SOFT_EMOTION = "soft_emo_labels"
+SOFT_AROUSAL = "soft_arousal_labels"
+SOFT_VALENCE = "soft_valance_labels"  # The spelling of existing records.
 
 CLASSIC_CLASSES = {
-    EMOTION_LABELS: ("neutral", "angry", "happy", "sad"),
-    AROUSAL_LABELS: ("low", "high"),
-    VALENCE_LABELS: ("negative", "positive"),
+    SOFT_EMOTION: ("neutral", "angry", "happy", "sad"),
+    SOFT_AROUSAL: ("low", "high"),
+    SOFT_VALENCE: ("negative", "positive"),
 }
 
 _SYNONYMS = {

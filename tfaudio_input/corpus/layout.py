@@ -144,7 +144,7 @@ class ContainerLayout:
 Layout = ListLayout | NameLayout | FolderLayout | ContainerLayout
 
 
-def attempt(
+def utterance_or_rejection(
     file: Path, line: int, uid: str, make: Callable[..., Utterance], *arguments: object
 ) -> Utterance | Rejection:
     """The utterance that `make(*arguments)` builds from a row, or the row's rejection if that finds it bad."""

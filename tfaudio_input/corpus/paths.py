@@ -26,7 +26,7 @@ _OUR_HEADS = {
 _OUR_DATA = re.compile(r"/(?:shard-[^/]*\.tfr|(?:index|former)[^/]*\.bin|[^/]*\.superseded)\Z")
 
 
-def is_audio(name: str) -> bool:
+def is_audio_file(name: str) -> bool:
     stem, _, ending = name.rpartition(".")
     return bool(stem) and ending.lower() in AUDIO_ENDINGS
 
@@ -50,7 +50,7 @@ def may_be_metadata(file: str) -> bool:
 
 def without_ending(name: str) -> str:
     """Takes off only an audio ending, as ids may hold dots."""
-    return name.rpartition(".")[0] if is_audio(name) else name
+    return name.rpartition(".")[0] if is_audio_file(name) else name
 
 
 def ending_rank(name: str) -> int:

@@ -13,7 +13,7 @@ from tfaudio_input.corpus.lists import Lists, choose_lists, find_lists, unrecogn
 from tfaudio_input.corpus.paths import (
     AUDIO_FOLDERS,
     TABLE_ENDINGS,
-    is_audio,
+    is_audio_file,
     list_ending,
     list_files,
     names_in,
@@ -41,7 +41,7 @@ class Recognised(NamedTuple):
 
 def recognise_file(path: Path, layout: Layout | None, options: Options) -> Recognised | None:
     """None for an archive, whose layout shows only once it is opened."""
-    if is_audio(path.name):
+    if is_audio_file(path.name):
         raise CorpusError(f"{path} is one audio file. Pass the folder that holds it, or a table that lists it.")
     if not without_our_output([str(path)]):
         raise CorpusError(f"{path} was written by a conversion, and is no corpus. Pass the corpus itself.")
@@ -106,7 +106,7 @@ def _listed_above(source: Source, layout: ListLayout | None) -> tuple[Source, Li
     if source.root.name.lower() not in AUDIO_FOLDERS:
         return None
     parent = source.root.parent
-    beside = without_our_output([str(parent / name) for name in names_in(parent) if not is_audio(name)])
+    beside = without_our_output([str(parent / name) for name in names_in(parent) if not is_audio_file(name)])
     files = source.audio + [file for file in beside if Path(file).is_file()]
     trial = Source(parent, files, source.options)
 

@@ -10,7 +10,7 @@ from pathlib import Path
 from tfaudio_input.corpus.finder import AudioFinder
 from tfaudio_input.corpus.paths import (
     folder_of,
-    is_audio,
+    is_audio_file,
     is_folder,
     is_notice,
     is_video,
@@ -53,7 +53,7 @@ class Source:
 
     def __init__(self, root: Path, files: list[str], options: Options, chosen: Path | None = None) -> None:
         self.root = root
-        audio = [file for file in files if is_audio(file)]
+        audio = [file for file in files if is_audio_file(file)]
         # Corpora that come with videos have their sound as audio files too.
         self.audio = [file for file in audio if not is_video(file)] or audio
         self.others = sorted(set(files).difference(self.audio))
@@ -106,7 +106,7 @@ class Source:
         if not isinstance(cell, str):
             return False
         try:
-            return is_audio(cell) or is_audio(self.finder.find(cell, listed_in.parent, claim=False).name)
+            return is_audio_file(cell) or is_audio_file(self.finder.find(cell, listed_in.parent, claim=False).name)
         except BadInputError:
             return False
 

@@ -96,7 +96,7 @@ class SplitFolders:
         taken = set(speakers)
         for parent, names in sorted(children.items()):
             if not self.split_of(parent):
-                self._judge(parent, sorted(names - taken), widths[parent.count("/")] > _MANY_FOLDERS)
+                self._assign_splits(parent, sorted(names - taken), widths[parent.count("/")] > _MANY_FOLDERS)
 
     @property
     def meaning(self) -> str:
@@ -110,7 +110,7 @@ class SplitFolders:
     def is_omitted(self, folder: str) -> bool:
         return not self.omitted.isdisjoint(_from_the_top(folder))
 
-    def _judge(self, parent: str, names: list[str], among_many: bool) -> None:
+    def _assign_splits(self, parent: str, names: list[str], among_many: bool) -> None:
         splits = splits_among(names)
         is_clear = len(set(splits.values())) > 1 or len(splits) == len(names) > 1
         for name in names:

@@ -176,7 +176,7 @@ class ASRDataSet(DataSet):
     def _filters(self) -> dict[str, np.ndarray]:
         features, lengths, tokens = self._features, self._lengths, self.token_table
         filters = {
-            self.fields.why_empty(features.name): (lengths.min(axis=0) == 0) | ~self.fields.real(features.name),
+            self.fields.why_empty(features.name): (lengths.min(axis=0) == 0) | ~self.fields.has_value(features.name),
             "without text": tokens.lengths == 0,
         }
         if features.seconds is not None:

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from tfaudio_input.batch.assembly import Batch
+from tfaudio_input.corpus.labels import SOFT_EMOTION
 from tfaudio_input.datasets.base import DataSet
 from tfaudio_input.datasets.emotion_labels import emotion_labels
 from tfaudio_input.datasets.own_fields import OwnFields
@@ -21,7 +22,7 @@ from tfaudio_input.plan.schedule import Plan, Schedule
 from tfaudio_input.plan.speeds import Speeds
 from tfaudio_input.plan.stream_buckets import StreamBuckets
 from tfaudio_input.records.columns import Where
-from tfaudio_input.records.schema import SOFT_EMOTION, WAVEFORM, Field, mask_of, time_axis
+from tfaudio_input.records.schema import WAVEFORM, Field, mask_of, time_axis
 from tfaudio_input.records.store import Locations
 from tfaudio_input.settings import HParams
 from tfaudio_input.transforms.assembler import TransformingAssembler
@@ -84,7 +85,7 @@ class EmotionDataSet(DataSet):
         self._axis = (name, 0 if name == WAVEFORM else time_axis(len(field.shape)))
         self._is_timed = len(field.shape) > 1 or bool(field.varying_axes)
         lengths = self.fields.lengths(*self._axis) if self._is_timed else 1
-        self._lengths = (lengths * self.fields.real(name)).astype(np.int32)
+        self._lengths = (lengths * self.fields.has_value(name)).astype(np.int32)
         self._sped_lengths = None  # [factors, records]
         if speed := self.transforms.speed:
             if speed.new_speakers:

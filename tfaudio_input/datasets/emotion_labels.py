@@ -8,11 +8,11 @@ from dataclasses import dataclass
 import numpy as np
 
 from tfaudio_input.corpus import canonical_emotion, ordered_classes
+from tfaudio_input.corpus.labels import SOFT_EMOTION
 from tfaudio_input.errors import SettingsError, suggest
 from tfaudio_input.records.joining import in_order_of_arrival
 from tfaudio_input.records.manifest import Manifest
 from tfaudio_input.records.reader import Reader
-from tfaudio_input.records.schema import SOFT_EMOTION
 from tfaudio_input.records.store import Store
 from tfaudio_input.settings import HParams
 
@@ -132,4 +132,4 @@ def _label_in(uid: str, hp: HParams) -> str:
 def _likeliest_classes(store: Store) -> np.ndarray:
     reader = Reader(store)
     codes = np.array([-1 if label is None else label.argmax() for label in reader.every(SOFT_EMOTION)])
-    return np.where(reader.real(SOFT_EMOTION), codes, -1)
+    return np.where(reader.has_value(SOFT_EMOTION), codes, -1)

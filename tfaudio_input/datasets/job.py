@@ -138,7 +138,7 @@ class Job(ABC):
         self._log_unused_settings()
         self.fields.log_computed()
         if self.transforms:
-            held_out, left_out = np.flatnonzero(selection.sides != TRAIN), np.flatnonzero(~selection.in_subset)
+            held_out, left_out = np.flatnonzero(selection.split_ids != TRAIN), np.flatnonzero(~selection.in_subset)
             context = Context(self.hp, store, held_out, self.feature_fields(), self.statistics, left_out=left_out)
             self.transforms = self.transforms.opened(context)
         if trains and not (selection.is_all_held_out or selection.is_held_out_subset):

@@ -139,7 +139,7 @@ class OwnFields:
 
     def _real(self, name: str) -> np.ndarray:
         fields = self._fields
-        return fields.real(name) if has_mask(fields.store.schema, name) else fields.has(name)
+        return fields.has_value(name) if has_mask(fields.store.schema, name) else fields.has(name)
 
     def _time_lengths(self, name: str) -> np.ndarray:
         field = self._fields.spec(name)

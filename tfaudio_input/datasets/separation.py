@@ -12,13 +12,13 @@ from tfaudio_input.batch.assembly import Batch
 from tfaudio_input.batch.mixing import add_up
 from tfaudio_input.datasets.base import DataSet
 from tfaudio_input.datasets.cropped_fields import CroppedFields
-from tfaudio_input.datasets.prediction.by_uid import records_of
+from tfaudio_input.datasets.prediction.by_uid import distinct_rows
 from tfaudio_input.datasets.stems import KEYS, audible_segments, song_lengths, stems_held, stems_of_sources
 from tfaudio_input.delivery.stream import Output
 from tfaudio_input.plan import randomness
 from tfaudio_input.plan.crops import grid_pass, whole_records
 from tfaudio_input.plan.grid import Grid
-from tfaudio_input.plan.schedule import Plan, Schedule, Windows
+from tfaudio_input.plan.schedule import CropCover, Plan, Schedule
 from tfaudio_input.plan.segments import MixedWalk, Walk, segment_training
 from tfaudio_input.records.columns import Where
 from tfaudio_input.records.store import Locations
@@ -82,7 +82,7 @@ class SeparationDataSet(DataSet):
             >>> for song in data.songs("test"):
             ...     error = song["vocals"] - estimates[song["uid"]]["vocals"]
         """
-        return self._songs(records_of(self, split))
+        return self._songs(distinct_rows(self, split))
 
     def _songs(self, rows: np.ndarray) -> Iterator[dict[str, Any]]:
         keys = [*self.sources, "mixture", *self.own_fields.crop_outputs(None)]
@@ -128,7 +128,7 @@ class SeparationDataSet(DataSet):
         samples, length, size = self._samples, self._length, self.hp.batch_size
         schedule = grid_pass(Grid(self.rows[split], samples + length - 1, length, length), size)
         key_lengths = dict.fromkeys([*self.sources, "mixture"], samples) | self.own_fields.steps_in(samples)
-        whole = whole_records(self._axis, samples, length, size, key_lengths, Windows(length))
+        whole = whole_records(self._axis, samples, length, size, key_lengths, CropCover(length))
         return dataclasses.replace(schedule, whole=whole)
 
     def _walk(self, name: str, fields: list[str], count: int) -> Walk | MixedWalk:

@@ -13,7 +13,7 @@ from tfaudio_input.datasets.cropped_fields import CroppedFields
 from tfaudio_input.delivery.stream import Output
 from tfaudio_input.errors import SettingsError
 from tfaudio_input.plan.crops import centre_crops, whole_pass, whole_records
-from tfaudio_input.plan.schedule import Plan, Schedule, Windows
+from tfaudio_input.plan.schedule import CropCover, Plan, Schedule
 from tfaudio_input.plan.speakers import SpeakerSampler, speaker_weights
 from tfaudio_input.records.columns import Where
 from tfaudio_input.records.schema import SPECTROGRAMS, WAVEFORM
@@ -117,7 +117,7 @@ class SpeakerDataSet(DataSet):
         hp, speakers = self.hp, self.store.column("speaker")
         if split == "all":
             key_lengths = {"features": self._lengths, **self._own_lengths}
-            windows = Windows(are_joined=False)
+            windows = CropCover(are_joined=False)
             whole = whole_records(self._axis, self._lengths, self._chunks[1], hp.batch_size, key_lengths, windows)
             return whole_pass(self.rows[split], whole, hp.batch_size)
         rows = self.selection.rows[split]

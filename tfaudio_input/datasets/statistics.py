@@ -14,7 +14,7 @@ from tfaudio_input.delivery.policy import computing_threads
 from tfaudio_input.errors import SettingsError
 from tfaudio_input.plan.ranking import longest_first
 from tfaudio_input.plan.schedule import Plan
-from tfaudio_input.records.schema import is_audio, time_axis
+from tfaudio_input.records.schema import is_audio_field, time_axis
 from tfaudio_input.transforms.assembler import TransformingAssembler
 from tfaudio_input.transforms.base import Statistics
 from tfaudio_input.transforms.chain import Chain
@@ -43,7 +43,7 @@ def cached_statistics(
 
 def _computed(fields: Fields, name: str, rows: np.ndarray) -> Statistics:
     shape = fields.spec(name).shape
-    axis = 0 if is_audio(name) else time_axis(len(shape))
+    axis = 0 if is_audio_field(name) else time_axis(len(shape))
     lengths = fields.lengths(name, axis)
     rows = rows[longest_first(lengths[rows])]
     width = int(np.prod([size for size in shape if size]))
@@ -57,7 +57,7 @@ def _computed(fields: Fields, name: str, rows: np.ndarray) -> Statistics:
         plan = Plan(part, padded={(name, axis): int(lengths[part[0]])})
         batch = np.moveaxis(assembler.for_batch(plan).padded(plan, [name])[name], axis + 1, 1)
         frames = batch[np.arange(batch.shape[1]) < lengths[part, None]]
-        return frames.reshape(-1, 1) if is_audio(name) and frames.ndim == 1 else frames
+        return frames.reshape(-1, 1) if is_audio_field(name) and frames.ndim == 1 else frames
 
     return statistics_of(name, frames_of, parts, fields.hp.read_threads or computing_threads())
 

@@ -5,7 +5,7 @@ import numpy as np
 from tfaudio_input.errors import SettingsError, suggest
 from tfaudio_input.plan.grid import Grid
 from tfaudio_input.records.reader import Reader
-from tfaudio_input.records.schema import PEAKS_SUFFIX, PEAKS_WINDOW, STEM_PREFIX, is_audio
+from tfaudio_input.records.schema import PEAKS_SUFFIX, PEAKS_WINDOW, STEM_PREFIX, is_audio_field
 from tfaudio_input.records.store import Store
 from tfaudio_input.settings import HParams
 
@@ -16,7 +16,7 @@ _SUM_OF_THE_REST = STEM_PREFIX + "accompaniment"
 
 def stems_of_sources(store: Store, hp: HParams) -> dict[str, list[str]]:
     """Each source's fields."""
-    stems = sorted(n.removeprefix(STEM_PREFIX) for n in store.schema if n.startswith(STEM_PREFIX) and is_audio(n))
+    stems = sorted(n.removeprefix(STEM_PREFIX) for n in store.schema if n.startswith(STEM_PREFIX) and is_audio_field(n))
     if not stems:
         raise SettingsError(
             f"{store.url} holds no stems. Convert songs with --hparams=separation, or name arrays stem_<name>."

@@ -12,7 +12,7 @@ from tfaudio_input.datasets.streams import for_keras
 from tfaudio_input.datasets.views import WEIGHTS, DictView, SampleWeights, TupleView
 from tfaudio_input.delivery.graph.batches import batches
 from tfaudio_input.delivery.graph.fields import with_axes
-from tfaudio_input.delivery.graph.nodes import Column, Made, Node, Refused, RowWeights
+from tfaudio_input.delivery.graph.nodes import Column, Computed, Node, Refused, RowWeights
 from tfaudio_input.delivery.graph.shards import Order
 from tfaudio_input.delivery.stream import Output
 from tfaudio_input.errors import SettingsError
@@ -58,7 +58,7 @@ def _check_can_stream(data: StreamSource, split: str, epochs: int | None) -> Non
 
 def _keras_keys(view: TupleView, nodes: Mapping[str, Node]) -> dict[str, Node]:
     """The targets that get a last axis, and the sample weights."""
-    made = {column: Made(lambda values: values[..., None], nodes[key]) for column, key in view.columns.items()}
+    made = {column: Computed(lambda values: values[..., None], nodes[key]) for column, key in view.columns.items()}
     return {**made, **{key: _sample_weights(each, {**nodes, **made}) for key, each in view.weights.items()}}
 
 
@@ -74,9 +74,9 @@ def _sample_weights(weights: SampleWeights, nodes: Mapping[str, Node]) -> Node:
         mean_length = tf.maximum(tf.reduce_sum(lengths), 1) / tf.size(lengths) if weights.by_batch else 1.0
         return values * (tf.cast(frames, tf.float32) / tf.cast(mean_length, tf.float32)) * is_real
 
-    node = Made(lambda rows: aligned(rows * weights.scale), RowWeights())
+    node = Computed(lambda rows: aligned(rows * weights.scale), RowWeights())
     if weights.padded:
-        node = Made(without_padding, node, nodes[weights.padded[0]], Column(weights.padded[1]))
+        node = Computed(without_padding, node, nodes[weights.padded[0]], Column(weights.padded[1]))
     if weights.named:
-        node = Made(lambda values, named: values * aligned(tf.cast(named, tf.float32)), node, nodes[weights.named])
+        node = Computed(lambda values, named: values * aligned(tf.cast(named, tf.float32)), node, nodes[weights.named])
     return node

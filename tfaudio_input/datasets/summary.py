@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from tfaudio_input.display import Summary, counted, duration, first_names
+from tfaudio_input.display import Overview, counted, duration, first_names
 from tfaudio_input.errors import SettingsError
 from tfaudio_input.records.columns import seconds_of
 
@@ -14,9 +14,9 @@ if TYPE_CHECKING:
     from tfaudio_input.datasets.job import Job
 
 
-def summary_of(data: "Job") -> Summary:
+def summary_of(data: "Job") -> Overview:
     if not hasattr(data, "selection"):  # A debugger may ask while the constructor runs.
-        return Summary(type(data).__name__, {})
+        return Overview(type(data).__name__, {})
     seconds = seconds_of(data.store, data.hp)
     lines: dict[str, str] = {}
     keys: Iterable[str] = ()
@@ -34,4 +34,4 @@ def summary_of(data: "Job") -> Summary:
     lines["speakers"] = first_names(data.speakers)
     lines["classes"] = "" if classes == data.speakers else first_names(classes)
     lines["transforms"] = ", ".join(type(each).__name__ for each in data.transforms.transforms)
-    return Summary(f"{type(data).__name__} of {data.store.url}", lines)
+    return Overview(f"{type(data).__name__} of {data.store.url}", lines)

@@ -4,15 +4,15 @@ from collections.abc import Mapping
 
 from tfaudio_input.batch.fields import Fields
 from tfaudio_input.errors import SettingsError
-from tfaudio_input.records.schema import WAVEFORM, Field, is_audio, time_axis
+from tfaudio_input.records.schema import WAVEFORM, Field, is_audio_field, time_axis
 from tfaudio_input.transforms.chain import Chain
 from tfaudio_input.transforms.extractor import EXTRACTED
 
 
 def has_frames(name: str, field: Field) -> bool:
     """Whether it is float32 audio, [frames, bands] or [layers, frames, bands], of which only the time varies."""
-    is_timed = is_audio(name) or len(field.shape) in (2, 3)
-    time = 0 if is_audio(name) else time_axis(len(field.shape))
+    is_timed = is_audio_field(name) or len(field.shape) in (2, 3)
+    time = 0 if is_audio_field(name) else time_axis(len(field.shape))
     return is_timed and field.dtype == "float32" and set(field.varying_axes) <= {time}
 
 
@@ -30,7 +30,7 @@ def check_transforms_fit(job: str, chain: Chain, fields: Fields, features: Mappi
 
 
 def _check_waveforms_reach(transform: str, fields: Fields, features: Mapping[str, Field]) -> None:
-    if any(is_audio(name) and name != WAVEFORM for name in fields.served):
+    if any(is_audio_field(name) and name != WAVEFORM for name in fields.served):
         return
     if not fields.has_waveforms:
         lacking = next(folder for folder in fields.store.folders if WAVEFORM not in folder.manifest.schema)

@@ -12,7 +12,7 @@ from tfaudio_input.delivery.stream import Output
 from tfaudio_input.errors import SettingsError
 from tfaudio_input.features.framing import frame_counts
 from tfaudio_input.plan.crops import centre_crops, random_crops, whole_pass, whole_records
-from tfaudio_input.plan.schedule import Plan, Schedule, Windows
+from tfaudio_input.plan.schedule import CropCover, Plan, Schedule
 from tfaudio_input.records.columns import Where
 from tfaudio_input.records.schema import MEL, WAVEFORM
 from tfaudio_input.records.store import Locations
@@ -64,7 +64,10 @@ class VocoderDataSet(DataSet):
                 f"segment_samples={hp.segment_samples} must be a multiple of hop_length={hp.hop_length}, "
                 f"such as {(self._span + 1) * hp.hop_length}."
             )
-        frames, samples = self.fields.lengths(self._name) * self.fields.real(self._name), self.fields.lengths(WAVEFORM)
+        frames, samples = (
+            self.fields.lengths(self._name) * self.fields.has_value(self._name),
+            self.fields.lengths(WAVEFORM),
+        )
         self._check_frames_fit(frames, samples)
         self._frames = np.minimum(frames, samples // hp.hop_length)
         filters = {
@@ -106,7 +109,7 @@ class VocoderDataSet(DataSet):
         if split != "all":
             return centre_crops(self.rows[split], self._frames, axis, self._span, hp.batch_size)
         key_lengths = {**self._whole_lengths, "waveform": self._frames * hp.hop_length}
-        windows = Windows(before=self._span // 4, after=self._span // 4)
+        windows = CropCover(before=self._span // 4, after=self._span // 4)
         whole = whole_records(axis, self._frames, self._span, hp.batch_size, key_lengths, windows)
         return whole_pass(self.rows[split], whole, hp.batch_size)
 

@@ -15,7 +15,7 @@ from tfaudio_input.delivery.stream import Output
 from tfaudio_input.errors import SettingsError
 from tfaudio_input.plan.crops import fragment_training, grid_pass, whole_records
 from tfaudio_input.plan.grid import Grid
-from tfaudio_input.plan.schedule import Plan, Schedule, WholeRecords, Windows
+from tfaudio_input.plan.schedule import CropCover, Plan, Schedule, WholeRecords
 from tfaudio_input.records.columns import Where
 from tfaudio_input.records.schema import WAVEFORM
 from tfaudio_input.records.store import Locations
@@ -104,7 +104,7 @@ class WaveNetDataSet(DataSet):
         context = min(-(-(hp.receptive_field - 1) // hop) * hop, hp.fragment_length - hop)
         if not self._has_loss_mask:
             context = max(hp.fragment_length - hp.fragment_stride, 0)
-        windows = Windows(before=context)
+        windows = CropCover(before=context)
         return whole_records((WAVEFORM, 0), steps, hp.fragment_length, hp.batch_size, key_lengths, windows)
 
     def outputs(self, split: str) -> dict[str, Output]:

@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from tfaudio_input.audio.channels import mixed_down
-from tfaudio_input.audio.limits import MAX_AMPLITUDE, UnusableAudioError, blaming, check_full_scale
+from tfaudio_input.audio.limits import MAX_AMPLITUDE, UnusableAudioError, check_full_scale, naming_audio_errors
 from tfaudio_input.errors import BadInputError
 from tfaudio_input.features import level
 from tfaudio_input.features.energy import energy_of
@@ -37,7 +37,7 @@ def spectrograms(samples: ArrayLike, hp: HParams) -> dict[str, np.ndarray]:
     if not np.abs(samples).max() <= np.float32(MAX_AMPLITUDE):
         raise BadInputError("The waveform holds NaN, infinite or huge samples. Give floats in ±1.")
     hp, maker = _without_waveform(hp)
-    with blaming("The waveform"):
+    with naming_audio_errors("The waveform"):
         source = samples.astype(np.float32, copy=False).reshape(len(samples), -1)
         waveform = level.trimmed(mixed_down(source, hp.channels), hp)
         fields = scaled_fields(waveform, level.peak_of(waveform), hp, maker)

@@ -9,7 +9,7 @@ from tfaudio_input.plan import randomness
 from tfaudio_input.plan.grid import Grid, stretch_counts
 from tfaudio_input.plan.mix import Mix, MixedRows
 from tfaudio_input.plan.order import MixedOrder, PlainOrder
-from tfaudio_input.plan.schedule import Axis, Plan, Schedule, WholeRecords, Windows, single_pass
+from tfaudio_input.plan.schedule import Axis, CropCover, Plan, Schedule, WholeRecords, single_pass
 from tfaudio_input.settings import HParams
 
 
@@ -68,7 +68,12 @@ def centre_crops(rows: np.ndarray, lengths: np.ndarray, axis: Axis, span: int, b
 
 
 def whole_records(
-    axis: Axis, lengths: np.ndarray, crop: int, batch_size: int, key_lengths: Mapping[str, np.ndarray], windows: Windows
+    axis: Axis,
+    lengths: np.ndarray,
+    crop: int,
+    batch_size: int,
+    key_lengths: Mapping[str, np.ndarray],
+    windows: CropCover,
 ) -> WholeRecords:
     """For a job that trains on crops of `crop` steps. Whole records get no more steps a batch than crops do."""
 

@@ -5,7 +5,7 @@ from functools import cached_property
 import numpy as np
 
 from tfaudio_input.plan.shared_audio import Links
-from tfaudio_input.plan.split_table import SIDES, SplitTable
+from tfaudio_input.plan.split_table import SPLIT_IDS, SplitTable
 from tfaudio_input.records.copies import Copies
 from tfaudio_input.records.former import SPLIT_COLUMNS, read_former
 from tfaudio_input.records.store import Store
@@ -34,7 +34,7 @@ class History(Store):
         return self._store.stored_copies
 
     def leaks(
-        self, hp: HParams, sides: np.ndarray, shares_audio: np.ndarray, shares_speaker: np.ndarray
+        self, hp: HParams, split_ids: np.ndarray, shares_audio: np.ndarray, shares_speaker: np.ndarray
     ) -> tuple[np.ndarray, np.ndarray]:
         """The two masks over the store's rows, with those that were replaced judged by what they hold now."""
         store = self._store
@@ -44,13 +44,13 @@ class History(Store):
             return shares_audio, shares_speaker
         table = SplitTable.of(store, hp, has_new_audio)
         may_stray = has_new_speaker | (has_new_audio & shares_audio & (table.official == 0))
-        table.sides, table.shares_speaker = sides, shares_speaker.copy()
+        table.split_ids, table.shares_speaker = split_ids, shares_speaker.copy()
         table.shares_audio = shares_audio & ~has_new_audio
         shared = Links.of(store).across_folders
-        for side in SIDES.values():
-            elsewhere = ~table.dropped() & (sides != side)
-            table.shares_speaker |= elsewhere & may_stray & table.with_speaker_of(table.served(side))
-            table.shares_audio |= elsewhere & has_new_audio & shared.touching(table.served(side))
+        for split_id in SPLIT_IDS.values():
+            elsewhere = ~table.dropped() & (split_ids != split_id)
+            table.shares_speaker |= elsewhere & may_stray & table.with_speaker_of(table.served(split_id))
+            table.shares_audio |= elsewhere & has_new_audio & shared.touching(table.served(split_id))
         return table.shares_audio & ~table.shares_speaker, table.shares_speaker
 
     def _differs(self, name: str) -> np.ndarray:

@@ -13,12 +13,12 @@ import numpy as np
 
 from tfaudio_input.plan.groups import Groups, group_records
 from tfaudio_input.plan.shared_audio import Links, SharedAudio
-from tfaudio_input.plan.split_table import SIDES, TEST, TRAIN, UNASSIGNED, VALID, SplitTable
+from tfaudio_input.plan.split_table import SPLIT_IDS, TEST, TRAIN, UNASSIGNED, VALID, SplitTable
 from tfaudio_input.settings import HParams
 
 
 @dataclass
-class Tally:
+class SplitCounts:
     """What the arrivals so far add up to."""
 
     groups_placed: int = 0
@@ -38,7 +38,7 @@ class Placement:
     hp: HParams
     table: SplitTable
     links: Links
-    tally: Tally
+    tally: SplitCounts
     valid_count: int | None
     validating: int
 
@@ -47,12 +47,12 @@ class Placement:
         return self.hp.split_by == "speaker"
 
     def place(self) -> Groups:
-        """Gives a side to each record that has none, and returns their groups."""
+        """Gives a split to each record that has none, and returns their groups."""
         table = self.table
-        earlier = table.sides != UNASSIGNED
+        earlier = table.split_ids != UNASSIGNED
         new = ~earlier
         fixed = new & (table.official != UNASSIGNED) & ~table.is_candidate
-        table.sides[fixed] = table.official[fixed]
+        table.split_ids[fixed] = table.official[fixed]
         self.tally.candidates += int(np.count_nonzero(new & table.is_candidate))
         groups = group_records(
             table,
@@ -64,12 +64,12 @@ class Placement:
         )
         self._follow(new, earlier, groups)
 
-        left = table.sides == UNASSIGNED
+        left = table.split_ids == UNASSIGNED
         # One that has official held-out audio is dropped whatever its key, so it mustn't be all that validates.
         choices = left & table.is_candidate & ~self.links.within_folder.touching(new & table.is_official_held_out)
         held_out = self._held_out(new, groups, choices) if choices.any() else choices
-        table.sides[left] = TRAIN
-        table.sides[held_out] = VALID
+        table.split_ids[left] = TRAIN
+        table.split_ids[held_out] = VALID
         table.is_our_choice |= left
 
         self._drop_links(new, earlier)
@@ -84,7 +84,7 @@ class Placement:
 
     def _follow(self, new: np.ndarray, earlier: np.ndarray, groups: Groups) -> None:
         table, links = self.table, self.links
-        placed = table.sides != UNASSIGNED
+        placed = table.split_ids != UNASSIGNED
         if not placed.any():
             return
         # Official training records, and their copies, follow our own choices but never an official held-out split.
@@ -92,28 +92,30 @@ class Placement:
         has_held_out_audio = links.within_folder.touching(new & table.is_official_held_out)
         trains_officially |= links.within_folder.touching(trains_officially) & ~has_held_out_audio
         left = new & ~placed
-        ours = placed & (table.is_our_choice | (table.sides == TRAIN))
+        ours = placed & (table.is_our_choice | (table.split_ids == TRAIN))
         by_ours = self._sides_to_follow(left, ours, earlier, groups)
         by_all = self._sides_to_follow(left & ~trains_officially, placed, earlier, groups)
-        table.sides[left] = np.where(trains_officially, by_ours, by_all)[left]
-        table.is_our_choice |= left & (table.sides == by_ours) & (by_ours != UNASSIGNED)
+        table.split_ids[left] = np.where(trains_officially, by_ours, by_all)[left]
+        table.is_our_choice |= left & (table.split_ids == by_ours) & (by_ours != UNASSIGNED)
 
     def _sides_to_follow(
         self, left: np.ndarray, leaders: np.ndarray, earlier: np.ndarray, groups: Groups
     ) -> np.ndarray:
-        """The most held-out side among the leaders with a record's audio; else its speaker; else its group's."""
+        """The most held-out split among the leaders with a record's audio; else its speaker; else its group's."""
         table, links = self.table, self.links
         by_audio, by_speaker, by_group = np.zeros((3, len(left)), np.uint8)
-        for side in SIDES.values():
-            on_side = leaders & (table.sides == side)
-            by_audio[links.within_folder.touching(on_side) | links.across_folders.touching(on_side & earlier)] = side
-            by_speaker[table.with_speaker_of(on_side & ~table.dropped())] = side
+        for split_id in SPLIT_IDS.values():
+            in_split = leaders & (table.split_ids == split_id)
+            by_audio[links.within_folder.touching(in_split) | links.across_folders.touching(in_split & earlier)] = (
+                split_id
+            )
+            by_speaker[table.with_speaker_of(in_split & ~table.dropped())] = split_id
         direct = np.where(by_audio, by_audio, by_speaker) * left
         if not (left & (direct == UNASSIGNED)).any():
             return direct
-        for side in SIDES.values():
-            if (direct == side).any():
-                by_group[np.isin(groups.keys, groups.keys[direct == side])] = side
+        for split_id in SPLIT_IDS.values():
+            if (direct == split_id).any():
+                by_group[np.isin(groups.keys, groups.keys[direct == split_id])] = split_id
         return np.where(direct, direct, by_group)
 
     # Placing new groups.
@@ -148,7 +150,7 @@ class Placement:
             due = round(fraction * self.tally.groups_placed) - self.tally.groups_held_out
             count = max(due, 1 if lacks_valid else 0)
             held_out = keys < distinct[count] if count < len(distinct) else np.ones(len(keys), bool)
-        else:  # With a threshold, a record keeps its side when the corpus grows.
+        else:  # With a threshold, a record keeps its split when the corpus grows.
             held_out = keys <= max(np.uint64(fraction * 2**64), keys.min() if lacks_valid else np.uint64(0))
         if not self.table.served(TRAIN).any():
             held_out &= keys < keys.max()
@@ -162,28 +164,30 @@ class Placement:
         table, links = self.table, self.links
         official, movable = new & table.is_official_held_out, new & ~table.is_official_held_out
         if len(links.across_folders.rows):
-            self._drop_with_copies(earlier & (table.sides == TRAIN) & links.across_folders.touching(official), earlier)
+            self._drop_with_copies(
+                earlier & (table.split_ids == TRAIN) & links.across_folders.touching(official), earlier
+            )
             self._drop_touching(links.across_folders, movable, earlier)
             self._drop_touching(links.within_folder, movable, official)
-        if self.by_speaker and (table.sides > TRAIN).any():
+        if self.by_speaker and (table.split_ids > TRAIN).any():
             self._drop_strays(new, earlier)
         if len(links.within_folder.rows):
-            for side in (TEST, VALID):
-                self._drop_touching(links.within_folder, movable, new & (table.sides == side))
-        self._drop_with_copies(table.shares_audio & (table.sides == TRAIN), new)
+            for split_id in (TEST, VALID):
+                self._drop_touching(links.within_folder, movable, new & (table.split_ids == split_id))
+        self._drop_with_copies(table.shares_audio & (table.split_ids == TRAIN), new)
 
     def _drop_with_copies(self, dropped: np.ndarray, among: np.ndarray) -> None:
         """A copy that was cut out beforehand doesn't know what its original overlaps."""
         table, links = self.table, self.links
         if dropped.any():
             copies = links.copies.touching(dropped) | links.stored_copies.touching(dropped & ~among)
-            table.shares_audio |= dropped | (copies & among & (table.sides == TRAIN) & ~table.shares_speaker)
+            table.shares_audio |= dropped | (copies & among & (table.split_ids == TRAIN) & ~table.shares_speaker)
 
     def _drop_touching(self, shared: SharedAudio, movable: np.ndarray, staying: np.ndarray) -> None:
         table = self.table
-        for side in SIDES.values():
-            touching = shared.touching(staying & table.served(side))
-            table.shares_audio |= movable & (table.sides != side) & touching & ~table.shares_speaker
+        for split_id in SPLIT_IDS.values():
+            touching = shared.touching(staying & table.served(split_id))
+            table.shares_audio |= movable & (table.split_ids != split_id) & touching & ~table.shares_speaker
 
     def _drop_strays(self, new: np.ndarray, earlier: np.ndarray) -> None:
         """Drops the records without a split of their own that followed their audio away from their speaker."""
@@ -192,9 +196,9 @@ class Placement:
         settled = (earlier | (new & ~unsplit)) & ~table.dropped()
         is_new_speaker = ~table.with_speaker_of(settled)
         is_with_speaker = table.speakers < 0
-        for side in (TEST, VALID, TRAIN):  # A new speaker is on the most held-out side of their records.
-            on_side = table.served(side)
-            speakers_here = table.with_speaker_of(on_side & (settled | (unsplit & is_new_speaker)))
-            is_with_speaker |= on_side & speakers_here
+        for split_id in (TEST, VALID, TRAIN):  # A new speaker is in the most held-out split of their records.
+            in_split = table.served(split_id)
+            speakers_here = table.with_speaker_of(in_split & (settled | (unsplit & is_new_speaker)))
+            is_with_speaker |= in_split & speakers_here
             is_new_speaker &= ~speakers_here
         table.shares_speaker |= unsplit & ~is_with_speaker & ~table.dropped()

@@ -52,7 +52,7 @@ class Plan(NamedTuple):
         return Plan(self.rows[own], self.starts[own], self.padded, weights, speeds, whole)
 
 
-class Windows(NamedTuple):
+class CropCover(NamedTuple):
     """How a model that takes crops covers a whole record.
 
     Attributes:
@@ -82,7 +82,7 @@ class WholeRecords(NamedTuple):
     sort_by: np.ndarray
     batch_size: Callable[[np.ndarray], int]
     key_lengths: Mapping[str, np.ndarray] = {}
-    windows: Windows | None = None
+    windows: CropCover | None = None
 
 
 @dataclass(frozen=True, kw_only=True)

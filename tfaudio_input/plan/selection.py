@@ -5,9 +5,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from tfaudio_input.display import Summary, first_names
+from tfaudio_input.display import Overview, first_names
 from tfaudio_input.plan import randomness
-from tfaudio_input.plan.splits import SIDES, TRAIN, split_records
+from tfaudio_input.plan.splits import SPLIT_IDS, TRAIN, split_records
 from tfaudio_input.records.store import Store
 from tfaudio_input.records.subset import Subset, apply_filters, hours_filter
 from tfaudio_input.settings import HParams
@@ -23,7 +23,7 @@ class Selection:
         rows: Split to positions in the store.
         dropped: Reason to count. A record counts under the first reason that holds.
         reasons: Reason to the [records] mask of those that it holds for.
-        sides: [records] the split that each belongs to, dropped or not.
+        split_ids: [records] the split that each belongs to, dropped or not.
         in_subset: [records] whether `where` and the subset's settings keep each, whatever the job's filters say.
         unmatched: The uids in the `exclude` file that no record has.
         shared_speakers: Under `split_by=speaker`, those who both train and are in an official held-out split.
@@ -34,7 +34,7 @@ class Selection:
     rows: dict[str, np.ndarray]
     dropped: dict[str, int]
     reasons: dict[str, np.ndarray]
-    sides: np.ndarray
+    split_ids: np.ndarray
     in_subset: np.ndarray
     unmatched: list[str]
     shared_speakers: list[str]
@@ -50,9 +50,9 @@ class Selection:
     def _repr_html_(self) -> str:
         return self._summary().html()
 
-    def _summary(self) -> Summary:
+    def _summary(self) -> Overview:
         lines = {split: f"{len(rows):,}" for split, rows in self.rows.items()}
-        return Summary(f"Selection among {len(self.sides):,} records", lines | self.left_out_in_words())
+        return Overview(f"Selection among {len(self.split_ids):,} records", lines | self.left_out_in_words())
 
     def left_out_in_words(self) -> dict[str, str]:
         """Lines for a summary."""
@@ -85,23 +85,25 @@ def select(
 
     reasons = {**subset.reasons, **filters, **splits.dropped}
     kept, _ = apply_filters(reasons, everything)
-    repeated = np.logical_or.reduce([repeated_records(store, kept & (splits.sides == side)) for side in SIDES.values()])
+    repeated = np.logical_or.reduce(
+        [repeated_records(store, kept & (splits.split_ids == split_id)) for split_id in SPLIT_IDS.values()]
+    )
     if repeated.any():
         reasons[IN_AN_EARLIER_FOLDER] = repeated
-    hours = hours_filter(store, hp, splits.sides == TRAIN, kept & ~repeated)
+    hours = hours_filter(store, hp, splits.split_ids == TRAIN, kept & ~repeated)
     reasons |= hours
     kept, dropped = apply_filters(reasons, everything)
     chosen, _ = apply_filters(subset.reasons, everything)
     return Selection(
-        rows={split: np.flatnonzero(kept & (splits.sides == side)) for split, side in SIDES.items()},
+        rows={split: np.flatnonzero(kept & (splits.split_ids == split_id)) for split, split_id in SPLIT_IDS.items()},
         dropped=dropped,
         reasons=reasons,
-        sides=splits.sides,
+        split_ids=splits.split_ids,
         in_subset=apply_filters(hours, chosen)[0],
         unmatched=subset.unmatched,
         shared_speakers=splits.shared_speakers,
         is_all_held_out=hp.official_splits and bool((store.column("split") > TRAIN).all()),
-        is_held_out_subset=bool(chosen.any() and not chosen.all() and (splits.sides[chosen] > TRAIN).all()),
+        is_held_out_subset=bool(chosen.any() and not chosen.all() and (splits.split_ids[chosen] > TRAIN).all()),
     )
 
 

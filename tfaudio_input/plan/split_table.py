@@ -9,8 +9,8 @@ from tfaudio_input.records.store import Store
 from tfaudio_input.settings import HParams
 
 UNASSIGNED, TRAIN, VALID, TEST = range(4)  # The index's codes, from the least held out to the most.
-SIDES = {"train": TRAIN, "valid": VALID, "test": TEST}
-_DECIDED = ("sides", "is_our_choice", "shares_audio", "shares_speaker")
+SPLIT_IDS = {"train": TRAIN, "valid": VALID, "test": TEST}
+_DECIDED = ("split_ids", "is_our_choice", "shares_audio", "shares_speaker")
 
 
 @dataclass
@@ -32,7 +32,7 @@ class SplitTable:
     official: np.ndarray
     is_candidate: np.ndarray
     kept: np.ndarray
-    sides: np.ndarray
+    split_ids: np.ndarray
     is_our_choice: np.ndarray
     shares_audio: np.ndarray
     shares_speaker: np.ndarray
@@ -54,8 +54,8 @@ class SplitTable:
             speakers = store.column("speaker")
             hashes = np.array([*map(randomness.key, store.categories["speaker"]), 0], np.uint64)
             keys = np.where(speakers >= 0, hashes[speakers], keys)
-        sides = np.full(len(store), UNASSIGNED, np.uint8)
-        return cls(keys, speakers, official, is_candidate, kept, sides, *np.zeros((3, len(store)), bool))
+        split_ids = np.full(len(store), UNASSIGNED, np.uint8)
+        return cls(keys, speakers, official, is_candidate, kept, split_ids, *np.zeros((3, len(store)), bool))
 
     def part(self, rows: np.ndarray) -> "SplitTable":
         """A copy of some records, which `update` takes back."""
@@ -72,8 +72,8 @@ class SplitTable:
     def dropped(self) -> np.ndarray:
         return self.shares_audio | self.shares_speaker
 
-    def served(self, side: int) -> np.ndarray:
-        return (self.sides == side) & ~self.dropped()
+    def served(self, split_id: int) -> np.ndarray:
+        return (self.split_ids == split_id) & ~self.dropped()
 
     def with_speaker_of(self, mask: np.ndarray) -> np.ndarray:
         """The records of everyone who speaks in `mask`."""

@@ -12,13 +12,13 @@ import numpy as np
 
 from tfaudio_input.errors import SettingsError
 from tfaudio_input.plan.history import History
-from tfaudio_input.plan.placement import Placement, Tally
+from tfaudio_input.plan.placement import Placement, SplitCounts
 from tfaudio_input.plan.shared_audio import NO_LINKS, Links
-from tfaudio_input.plan.split_table import SIDES, TEST, TRAIN, UNASSIGNED, VALID, SplitTable
+from tfaudio_input.plan.split_table import SPLIT_IDS, TEST, TRAIN, UNASSIGNED, VALID, SplitTable
 from tfaudio_input.records.store import Store
 from tfaudio_input.settings import HParams
 
-__all__ = ["SIDES", "TEST", "TRAIN", "VALID", "Splits", "split_records"]
+__all__ = ["SPLIT_IDS", "TEST", "TRAIN", "VALID", "Splits", "split_records"]
 
 SHARES_AUDIO = "sharing audio with another split"
 SHARES_SPEAKER = "sharing audio with one split and a speaker with another"
@@ -29,12 +29,12 @@ BEYOND_VALID_BATCHES = "held out, but beyond valid_batches"
 class Splits:
     """
     Attributes:
-        sides: [records] TRAIN, VALID or TEST, for dropped records too.
+        split_ids: [records] TRAIN, VALID or TEST, for dropped records too.
         dropped: Reason to the [records] mask of those that no split can serve.
         shared_speakers: Under `split_by=speaker`, those who both train and are in an official held-out split.
     """
 
-    sides: np.ndarray
+    split_ids: np.ndarray
     dropped: dict[str, np.ndarray]
     shared_speakers: list[str]
 
@@ -47,11 +47,11 @@ def split_records(store: Store, hp: HParams, kept: np.ndarray, valid_count: int 
     history, held = History(store), len(store)
     splitter = _Splitter(history, hp, np.pad(kept, (0, len(history) - held), constant_values=True), valid_count)
     splits, table = splitter.run(), splitter.table
-    leaks = history.leaks(hp, table.sides[:held], table.shares_audio[:held], table.shares_speaker[:held])
+    leaks = history.leaks(hp, table.split_ids[:held], table.shares_audio[:held], table.shares_speaker[:held])
     dropped = {reason: mask[:held] for reason, mask in splits.dropped.items()}
     dropped[SHARES_AUDIO], dropped[SHARES_SPEAKER] = leaks
     shared = sorted(set(splits.shared_speakers) & set(store.categories["speaker"]))
-    return Splits(splits.sides[:held], {reason: mask for reason, mask in dropped.items() if mask.any()}, shared)
+    return Splits(splits.split_ids[:held], {reason: mask for reason, mask in dropped.items() if mask.any()}, shared)
 
 
 class _Splitter:
@@ -62,14 +62,14 @@ class _Splitter:
         self.table, self.links = SplitTable.of(store, hp, kept), Links.of(store)
         self.is_linked = np.zeros(len(store), bool)
         self.is_linked[self.links.across_folders.rows] = True
-        # A served row, or -1, for each speaker, side and value of `is_our_choice`. The last speaker is anyone.
+        # A served row, or -1, for each speaker, split and value of `is_our_choice`. The last speaker is anyone.
         self.examples = np.full((self.table.speakers.max(initial=-1) + 2, TEST + 1, 2), -1)
         self.valid_order: list[np.ndarray] = []
         self.validating = self.groups_placed = 0
 
     def run(self) -> Splits:
         # A folder counts on from the conversions before it, so that appending to those doesn't deal it anew.
-        tally = after_conversions = Tally()
+        tally = after_conversions = SplitCounts()
         for rows, begins_folder in self._arrivals():
             if begins_folder:
                 tally = after_conversions
@@ -82,10 +82,10 @@ class _Splitter:
         table = self.table
         dropped = {SHARES_AUDIO: table.shares_audio, SHARES_SPEAKER: table.shares_speaker}
         if self.valid_count is not None:
-            unused = table.sides == VALID
+            unused = table.split_ids == VALID
             unused[np.concatenate(self.valid_order)[: self.valid_count]] = False
             dropped[BEYOND_VALID_BATCHES] = unused
-        return Splits(table.sides, {reason: mask for reason, mask in dropped.items() if mask.any()}, self._shared())
+        return Splits(table.split_ids, {reason: mask for reason, mask in dropped.items() if mask.any()}, self._shared())
 
     # The order of arrival.
 
@@ -150,14 +150,14 @@ class _Splitter:
 
     # Placing one arrival.
 
-    def _place(self, new: np.ndarray, tally: Tally) -> None:
+    def _place(self, new: np.ndarray, tally: SplitCounts) -> None:
         if len(new) == len(self.store):
             rows, table, links = np.arange(len(new)), self.table, self.links
         else:
             rows = self._with_earlier(new)
             table = self.table.part(rows)
             links = self.links.among(rows, len(self.store)) if self.is_linked[new].any() else NO_LINKS
-        is_new = table.sides == UNASSIGNED
+        is_new = table.split_ids == UNASSIGNED
         groups = Placement(self.hp, table, links, tally, self.valid_count, self.validating).place()
         if self.valid_count is not None:
             valid = np.flatnonzero(is_new & table.kept & table.served(VALID))
@@ -166,18 +166,18 @@ class _Splitter:
         if table is not self.table:
             self.table.update(rows, table)
             served = np.flatnonzero(~table.dropped())
-            kinds = table.sides[served], table.is_our_choice[served].view(np.uint8)
+            kinds = table.split_ids[served], table.is_our_choice[served].view(np.uint8)
             self.examples[table.speakers[served], *kinds] = self.examples[-1, *kinds] = rows[served]
 
     def _with_earlier(self, new: np.ndarray) -> np.ndarray:
-        """The new rows, the earlier ones with their audio, and examples of their speakers' and of each side. Sorted."""
+        """The new rows, the earlier ones with their audio, and examples of their speakers and each split. Sorted."""
         table = self.table
         examples = self.examples[np.unique(np.append(table.speakers[new], -1))]
         earlier = np.unique(examples[examples >= 0])
         if self.is_linked[new].any():
             is_new = np.zeros(len(self.store), bool)
             is_new[new] = True
-            is_placed = table.sides != UNASSIGNED
+            is_placed = table.split_ids != UNASSIGNED
             linked = np.flatnonzero(self.links.across_folders.touching(is_new) & is_placed)
             earlier = np.union1d(earlier, linked)
             if len(linked) and (self.is_linked[new] & (table.official[new] > TRAIN)).any():

@@ -8,7 +8,7 @@ import numpy as np
 
 from tfaudio_input.errors import SettingsError, suggest
 from tfaudio_input.records.scalars import numbers_of, texts_of
-from tfaudio_input.records.schema import CATEGORIES, LENGTHS, SPECTROGRAMS, has_mask, is_audio, mask_of
+from tfaudio_input.records.schema import CATEGORIES, LENGTHS, SPECTROGRAMS, has_mask, is_audio_field, mask_of
 from tfaudio_input.records.store import Store
 from tfaudio_input.settings import HParams
 
@@ -143,7 +143,7 @@ def seconds_of(store: Store, hp: HParams | None = None) -> np.ndarray:
     rates, hops = np.array([(each.sample_rate, each.hop_length) for each in made_with]).T
     samples = store.column("num_samples").astype(np.float64)
     samples[samples == 0] = np.nan
-    for name in (*filter(is_audio, store.schema), *SPECTROGRAMS):
+    for name in (*filter(is_audio_field, store.schema), *SPECTROGRAMS):
         if name in store.schema and len(rows := np.flatnonzero(np.isnan(samples) & store.has(name))):
             samples[rows] = store.lengths(name, rows) * (hops[store.folder_of[rows]] if name in SPECTROGRAMS else 1)
     return samples / rates[store.folder_of]

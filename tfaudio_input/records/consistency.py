@@ -12,7 +12,7 @@ import numpy as np
 from tfaudio_input.records import schema
 from tfaudio_input.records.index import column_bytes
 from tfaudio_input.records.manifest import Manifest
-from tfaudio_input.records.schema import CATEGORIES, LENGTHS, NUMERIC_DTYPES, SHAPE_SUFFIX, SPLITS, Field
+from tfaudio_input.records.schema import CATEGORIES, LENGTHS, NUMERIC_DTYPES, SHAPE_SUFFIX, STORED_SPLITS, Field
 from tfaudio_input.records.shard import PLACE_PREFIX, block_sums_per_record, columns_of_version
 
 _SURROGATE = re.compile("[\ud800-\udfff]")
@@ -57,7 +57,7 @@ def column_fits(manifest: Manifest, name: str, values: np.ndarray, column: Calla
     if name in CATEGORIES:
         return -1 <= values.min() <= values.max() < len(manifest.categories[name])
     if name == "split":
-        return values.max() < len(SPLITS)
+        return values.max() < len(STORED_SPLITS)
     if name == "offset":
         return values.max() < manifest.largest_shard
     if name == "size":

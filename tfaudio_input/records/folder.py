@@ -13,7 +13,7 @@ from tfaudio_input.records.consistency import column_fits, manifest_fault
 from tfaudio_input.records.foreign import cached_index
 from tfaudio_input.records.index import IndexFile, check_column, check_index_size, damaged_index, read_column
 from tfaudio_input.records.manifest import Manifest, Shard, damaged_manifest, read_manifest
-from tfaudio_input.records.storage import Location, Storage, explained, open_storage
+from tfaudio_input.records.storage import Location, Storage, naming_storage_errors, open_storage
 from tfaudio_input.records.superseded import moved_index
 from tfaudio_input.settings.manifest_file import MANIFEST_NAME
 
@@ -37,7 +37,7 @@ class Folder:
     def find(cls, location: Location) -> "Folder":
         """The finished records at `location`, whether or not their files are whole."""
         storage = open_storage(location)
-        with explained(f"Can't open the records folder {storage.url}"):
+        with naming_storage_errors(f"Can't open the records folder {storage.url}"):
             sizes = storage.sizes()
             if MANIFEST_NAME in sizes:
                 try:

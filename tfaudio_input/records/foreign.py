@@ -26,7 +26,7 @@ from tfaudio_input.records.schema import (
     merge_into,
 )
 from tfaudio_input.records.shard import ShardIndexer, ShardScan, named
-from tfaudio_input.records.storage import LocalStorage, RemoteStorage, Storage, explained
+from tfaudio_input.records.storage import LocalStorage, RemoteStorage, Storage, naming_storage_errors
 from tfaudio_input.settings.manifest_file import MANIFEST_NAME, fingerprint
 
 _log = logging.getLogger(__name__)
@@ -55,7 +55,9 @@ def cached_index(storage: Storage, sizes: dict[str, int]) -> tuple[Storage, Mani
             check_column(cache, manifest, name)
     except (OSError, RecordsError):
         index, schema = _indexed(storage, sorted(sizes))
-        with explained(f"Can't keep the index of {storage.url}", "Point XDG_CACHE_HOME at a folder with room for it."):
+        with naming_storage_errors(
+            f"Can't keep the index of {storage.url}", "Point XDG_CACHE_HOME at a folder with room for it."
+        ):
             manifest = index.write(cache, Manifest(), schema)
             write_manifest(cache, manifest)
     return cache, manifest

@@ -12,9 +12,9 @@ import xxhash
 from tfaudio_input.errors import DamagedRecordsError
 from tfaudio_input.records.folder import Folder, noticing_changes
 from tfaudio_input.records.manifest import FormerFile
-from tfaudio_input.records.schema import SPLITS
+from tfaudio_input.records.schema import STORED_SPLITS
 from tfaudio_input.records.shard import COLUMN_DTYPES
-from tfaudio_input.records.storage import Storage, explained
+from tfaudio_input.records.storage import Storage, naming_storage_errors
 from tfaudio_input.records.store import Store
 from tfaudio_input.records.superseded import SUFFIX
 
@@ -31,7 +31,10 @@ def read_former(folder: Folder) -> Former:
     storage, entry = folder.storage, folder.manifest.former
     if entry is None:
         return Former(np.empty(0, _ROW), [])
-    with noticing_changes([folder]), explained(f"Can't read {storage.path(entry.name)}", "Restore it from a copy."):
+    with (
+        noticing_changes([folder]),
+        naming_storage_errors(f"Can't read {storage.path(entry.name)}", "Restore it from a copy."),
+    ):
         try:
             data = storage.read_all(entry.name, entry.bytes + 1)
         except FileNotFoundError:
@@ -75,5 +78,5 @@ def _decoded(data: bytes) -> Former | None:
     except ValueError:
         return None
     has_speaker = (rows["speaker"] >= -1) & (rows["speaker"] < len(speakers))
-    is_sound = has_speaker & (rows["split"] < len(SPLITS)) & (rows["append"] >= 0)
+    is_sound = has_speaker & (rows["split"] < len(STORED_SPLITS)) & (rows["append"] >= 0)
     return Former(rows, speakers) if is_sound.all() else None

@@ -10,18 +10,18 @@ import numpy as np
 
 from tfaudio_input.errors import DamagedRecordsError
 from tfaudio_input.longarray import DiskArray
-from tfaudio_input.records.framing import crc32c
-from tfaudio_input.records.manifest import Column, Manifest, Shard
+from tfaudio_input.records.manifest import IndexColumn, Manifest, Shard
 from tfaudio_input.records.schema import CATEGORIES, LENGTHS, Schema
 from tfaudio_input.records.shard import COLUMN_DTYPES, PLACE_PREFIX, ShardIndex, columns_of_version
-from tfaudio_input.records.storage import Storage, explained
+from tfaudio_input.records.storage import Storage, naming_storage_errors
+from tfaudio_input.records.tfrecord import crc32c
 
 
 class IndexFile(NamedTuple):
     """Where columns lie, if no longer where their manifest says."""
 
     index_name: str
-    columns: Mapping[str, Column]
+    columns: Mapping[str, IndexColumn]
 
 
 class IndexWriter:
@@ -33,7 +33,7 @@ class IndexWriter:
         self._spool = DiskArray(np.dtype(np.uint8), ())
         # Each column's dtype and width.
         self._empty = {name: np.empty(0, dtype) for name, dtype in COLUMN_DTYPES.items()}
-        self._spans: dict[str, dict[int, slice]] = defaultdict(dict)  # Column to shard to its bytes in the spool.
+        self._spans: dict[str, dict[int, slice]] = defaultdict(dict)  # IndexColumn to shard to its bytes in the spool.
         self._ids: dict[str, dict[str, int]] = {name: {} for name in CATEGORIES}
         self._holders: dict[str, int] = {}  # How many records have each field.
 
@@ -75,7 +75,7 @@ class IndexWriter:
                     crc = crc32c(data, crc)
                     file.write(data)
                 rows = (file.tell() - offset) // max(row_bytes, 1)
-                columns[name] = Column(empty.dtype.name, [rows, *empty.shape[1:]], offset, crc)
+                columns[name] = IndexColumn(empty.dtype.name, [rows, *empty.shape[1:]], offset, crc)
         storage.sync(manifest.index_name)
         holders = {**self._holders, "uid": self.records}
         holders |= {name: max(holders.get(source, 0) for source in sources) for name, sources in LENGTHS.items()}
@@ -93,7 +93,7 @@ class IndexWriter:
         )
 
 
-def column_bytes(column: Column) -> int:
+def column_bytes(column: IndexColumn) -> int:
     return np.dtype(column.dtype).itemsize * math.prod(column.shape)
 
 
@@ -114,7 +114,7 @@ def _verified_parts(storage: Storage, index: IndexFile | Manifest, name: str, pa
     column = index.columns[name]
     crc, size = 0, column_bytes(column)
     for start in range(0, size, part_bytes):
-        with explained(f"Can't read {storage.path(index.index_name)}", "Open the records again."):
+        with naming_storage_errors(f"Can't read {storage.path(index.index_name)}", "Open the records again."):
             data = storage.read(index.index_name, column.offset + start, min(part_bytes, size - start))
         crc = crc32c(data, crc)
         yield data

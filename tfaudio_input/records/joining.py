@@ -4,8 +4,8 @@ from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 
 from tfaudio_input.corpus import canonical_emotion
+from tfaudio_input.corpus.labels import SOFT_EMOTION
 from tfaudio_input.records.folder import Folder
-from tfaudio_input.records.schema import SOFT_EMOTION
 from tfaudio_input.records.version_1 import with_corpus
 
 

@@ -34,7 +34,7 @@ class Shard:
 
 
 @dataclass(frozen=True)
-class Column:
+class IndexColumn:
     """Where one array lies in the index file."""
 
     dtype: str
@@ -73,7 +73,7 @@ class Manifest:
     categories: dict[str, list[str]] = field(default_factory=dict)  # The names behind the index's ids.
     sorted_names: dict[str, Count] = field(default_factory=dict)  # How many of those came before any append.
     shards: list[Shard] = field(default_factory=list)
-    columns: dict[str, Column] = field(default_factory=dict)
+    columns: dict[str, IndexColumn] = field(default_factory=dict)
     former: FormerFile | None = None
     superseded: list[list[str]] = field(default_factory=list)  # Per change, the old manifest and the files it replaced.
 

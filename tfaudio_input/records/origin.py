@@ -12,7 +12,7 @@ import numpy as np
 import xxhash
 
 from tfaudio_input.records.manifest import Manifest
-from tfaudio_input.records.schema import PCM_SCALE, SPLITS, Field, Schema, mask_of
+from tfaudio_input.records.schema import PCM_SCALE, STORED_SPLITS, Field, Schema, mask_of
 from tfaudio_input.records.shard import PLACE_PREFIX
 
 NOTE_COLUMNS = ("audio_hash", "recording", "start_ms", "end_ms", "num_samples", "peak", "clipped_share")
@@ -20,7 +20,7 @@ ORIGIN_COLUMNS = ("split", "soft_label_is_derived", *NOTE_COLUMNS)
 
 
 @dataclass(frozen=True)
-class Source:
+class SourceFolder:
     """A folder that records were read from. It is small, since it is pickled with them."""
 
     url: str
@@ -28,7 +28,7 @@ class Source:
     schema: Schema  # As `Records` gives it, so with the classes of all folders that were opened together.
 
     @classmethod
-    def of(cls, url: str, manifest: Manifest, schema: Schema) -> "Source":
+    def of(cls, url: str, manifest: Manifest, schema: Schema) -> "SourceFolder":
         return cls(url, replace(manifest, shards=[], columns={}, categories={}), schema)
 
 
@@ -36,7 +36,7 @@ class Source:
 class Origin:
     """One record as it was read. It needs no file, so it outlives its folder."""
 
-    source: Source
+    source: SourceFolder
     columns: Mapping[str, np.ndarray]  # The split, the notes and each field's hash, for all records.
     row: int
     uid: str
@@ -45,7 +45,7 @@ class Origin:
 
     @property
     def split(self) -> str | None:
-        return SPLITS[self.columns["split"][self.row]]
+        return STORED_SPLITS[self.columns["split"][self.row]]
 
     @property
     def soft_label_is_derived(self) -> bool:

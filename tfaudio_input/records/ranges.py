@@ -8,7 +8,7 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 from tfaudio_input.errors import RecordsError
-from tfaudio_input.records.storage import RemoteStorage, Storage, as_os_error, explained
+from tfaudio_input.records.storage import RemoteStorage, Storage, as_os_error, naming_storage_errors
 from tfaudio_input.records.superseded import SUFFIX
 
 # A file's number, an offset in it, the buffers that its next bytes fill, and whatever the caller wants back.
@@ -113,7 +113,7 @@ class RangeReader:
                         self._files[requests[number][0]] = storage, name + SUFFIX
                 if isinstance(answer, Exception):
                     remedy = "Check the store, or run `tfaudio verify`."
-                    with explained(f"Can't read {storage.path(name)}", remedy), as_os_error():
+                    with naming_storage_errors(f"Can't read {storage.path(name)}", remedy), as_os_error():
                         raise answer
                 fetched[number] = answer
         return fetched

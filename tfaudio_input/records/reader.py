@@ -12,12 +12,12 @@ from xxhash import xxh3_64_intdigest
 
 from tfaudio_input.errors import DamagedRecordsError
 from tfaudio_input.records.folder import following_appends, noticing_changes
-from tfaudio_input.records.framing import crc32c
 from tfaudio_input.records.index import column_bytes
 from tfaudio_input.records.ranges import RangeReader, Request
 from tfaudio_input.records.schema import Field, mask_of
 from tfaudio_input.records.shard import BLOCK_BYTES
 from tfaudio_input.records.store import Store
+from tfaudio_input.records.tfrecord import crc32c
 
 # Block sums up to this size (which covers 64 GB of records) are loaded at the first crop. Larger ones stay on disk.
 MAX_LOADED_SUMS_BYTES = 1 << 26
@@ -65,7 +65,7 @@ class Reader:
         for start in range(0, len(self.store), _ROWS_PER_READ):
             yield from self.values(np.arange(start, min(start + _ROWS_PER_READ, len(self.store))), [name])[name]
 
-    def real(self, name: str) -> np.ndarray:
+    def has_value(self, name: str) -> np.ndarray:
         """[records] whether each holds a value of the field that is no filler."""
         present = self.store.has(name)
         if mask_of(name) not in self.store.schema:

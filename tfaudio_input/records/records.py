@@ -9,13 +9,13 @@ from typing import Any, overload
 import numpy as np
 import xxhash
 
-from tfaudio_input.display import Summary, counted, duration, first_names
+from tfaudio_input.display import Overview, counted, duration, first_names
 from tfaudio_input.errors import NoSuchRecordError, RecordsError
 from tfaudio_input.records.columns import seconds_of
-from tfaudio_input.records.origin import ORIGIN_COLUMNS, Origin, Source
+from tfaudio_input.records.origin import ORIGIN_COLUMNS, Origin, SourceFolder
 from tfaudio_input.records.reader import Reader
 from tfaudio_input.records.record_array import traced
-from tfaudio_input.records.schema import CATEGORIES, LENGTHS, SPLITS, Schema, has_mask, mask_of
+from tfaudio_input.records.schema import CATEGORIES, LENGTHS, STORED_SPLITS, Schema, has_mask, mask_of
 from tfaudio_input.records.shard import PLACE_PREFIX
 from tfaudio_input.records.store import Locations, Store
 from tfaudio_input.records.token_ids import check_tokenizer
@@ -91,14 +91,14 @@ class Records:
     def __reduce__(self) -> tuple:
         return records_of, (self._store, self._rows)
 
-    def _summary(self) -> Summary:
+    def _summary(self) -> Overview:
         store, rows = self._store, np.arange(self._rows.start, self._rows.stop, self._rows.step)
         hours = np.nansum(seconds_of(store)[rows]) / 3600
         is_known = hours and not any(folder.is_foreign for folder in store.folders)  # Those have no frame rate.
         lines = {"audio": duration(hours) if is_known else ""}
-        counts = np.bincount(store.column("split")[rows], minlength=len(SPLITS)).tolist()
+        counts = np.bincount(store.column("split")[rows], minlength=len(STORED_SPLITS)).tolist()
         lines["own splits"] = ", ".join(
-            f"{n:,} {split}" for split, n in zip(SPLITS, counts, strict=True) if split and n
+            f"{n:,} {split}" for split, n in zip(STORED_SPLITS, counts, strict=True) if split and n
         )
         for name, ids, names in self._categories:
             lines[f"{name}s"] = first_names([names[number] for number in np.unique(ids[rows]) if number >= 0])
@@ -107,7 +107,7 @@ class Records:
             for name, field in self.schema.items()
         ]
         lines["fields"] = ", ".join(fields)
-        return Summary(f"Records of {store.url}: {counted(len(self), 'record')}", lines)
+        return Overview(f"Records of {store.url}: {counted(len(self), 'record')}", lines)
 
     def _open(self, store: Store, rows: range | None = None) -> None:
         self._store = store
@@ -122,7 +122,7 @@ class Records:
         for name, ids, names in self._categories:
             if (number := ids.item(row)) >= 0:
                 record[name] = names[number]
-        if split := SPLITS[columns["split"].item(row)]:
+        if split := STORED_SPLITS[columns["split"].item(row)]:
             record["split"] = split
         source = self._sources[store.folder_of.item(row)]
         origin = Origin(source, columns, row, record["uid"], record.get("speaker"), {})
@@ -156,9 +156,9 @@ class Records:
         return [(name, store.column(name), store.categories[name]) for name in CATEGORIES if name in store.schema]
 
     @cached_property
-    def _sources(self) -> list[Source]:
+    def _sources(self) -> list[SourceFolder]:
         folders = map(with_corpus, self._store.folders)
-        return [Source.of(folder.storage.url, folder.manifest, self.schema) for folder in folders]
+        return [SourceFolder.of(folder.storage.url, folder.manifest, self.schema) for folder in folders]
 
     @cached_property
     def _origin_columns(self) -> dict[str, np.ndarray]:

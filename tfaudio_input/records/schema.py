@@ -11,7 +11,6 @@ from tfaudio_input.errors import BadInputError
 
 MEL, LINEAR, WAVEFORM, INPUTS = "mel_targets", "linear_targets", "waveform", "inputs"
 PITCH, ENERGY, DURATIONS = "pitch", "energy", "durations"
-SOFT_EMOTION = "soft_emo_labels"
 EMBEDDINGS = ("arousal_embedding", "valance_embedding")
 SPECTROGRAMS = (MEL, LINEAR)
 PER_FRAME = (PITCH, ENERGY)  # Standard fields only where the setting `store` names them.
@@ -20,7 +19,7 @@ STORE_FIELDS = {"mel": MEL, "linear": LINEAR, "waveform": WAVEFORM, "pitch": PIT
 LENGTHS = {"input_lengths": (INPUTS,), "spec_lengths": SPECTROGRAMS}
 CATEGORIES = ("speaker", "emotion")
 STEM_PREFIX = "stem_"
-SPLITS = (None, "train", "valid", "test")  # The index holds positions in this.
+STORED_SPLITS = (None, "train", "valid", "test")  # The index holds positions in this.
 
 # Keys with a slash are the format's own, and no fields.
 NOTES_KEY = "tfaudio/notes"
@@ -129,13 +128,13 @@ def time_axis(axes: int) -> int:
     return max(axes - 2, 0)
 
 
-def is_audio(name: str) -> bool:
+def is_audio_field(name: str) -> bool:
     return name == WAVEFORM or (name.startswith(STEM_PREFIX) and "/" not in name)
 
 
 def is_standard_array(name: str) -> bool:
     """Whether the format fixes the field's layout: a time axis that varies, and then fixed ones."""
-    return name in (INPUTS, *SPECTROGRAMS) or is_audio(name)
+    return name in (INPUTS, *SPECTROGRAMS) or is_audio_field(name)
 
 
 def is_soft_label(name: str) -> bool:

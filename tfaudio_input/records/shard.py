@@ -16,12 +16,21 @@ import numpy as np
 import xxhash
 
 from tfaudio_input.errors import BadInputError, DamagedRecordsError
-from tfaudio_input.records import example, framing
+from tfaudio_input.records import example, tfrecord
 from tfaudio_input.records.example import Piece
-from tfaudio_input.records.framing import crc32c
 from tfaudio_input.records.manifest import Count, Shard
-from tfaudio_input.records.schema import CATEGORIES, LINEAR, MEL, NOTES_KEY, SHAPE_SUFFIX, SPLITS, WAVEFORM, is_audio
+from tfaudio_input.records.schema import (
+    CATEGORIES,
+    LINEAR,
+    MEL,
+    NOTES_KEY,
+    SHAPE_SUFFIX,
+    STORED_SPLITS,
+    WAVEFORM,
+    is_audio_field,
+)
 from tfaudio_input.records.storage import Storage
+from tfaudio_input.records.tfrecord import crc32c
 
 BLOCK_BYTES = 4096
 _MIN_OWN_FEATURES_BYTES = 256  # Smaller values, such as labels, are equal in different recordings too.
@@ -91,17 +100,17 @@ class ShardIndexer:
 
     def add(self, pieces: list[Piece]) -> None:
         size = sum(piece.size for piece in pieces)
-        if size > framing.MAX_RECORD_BYTES:
+        if size > tfrecord.MAX_RECORD_BYTES:
             raise BadInputError(
                 f"Its record would take {size / 2**30:.1f} GiB, and TensorFlow reads at most 2 GiB. "
                 "Cut it into segments with a table's start and end columns, or store less (--store)."
             )
         self._add_row(named(pieces), size)
-        self._write(framing.header(size))
-        footer = framing.footer(self._add_payload(pieces))
+        self._write(tfrecord.header(size))
+        footer = tfrecord.footer(self._add_payload(pieces))
         self._write(footer)
         self._digest.update(footer)
-        self.bytes += framing.HEADER_BYTES + size + framing.FOOTER_BYTES
+        self.bytes += tfrecord.HEADER_BYTES + size + tfrecord.FOOTER_BYTES
 
     def finish(self) -> ShardIndex:
         table = np.array(self._rows, list(COLUMN_DTYPES.items()))
@@ -122,12 +131,12 @@ class ShardIndexer:
         self._uids += uid
         self._rows.append(
             (
-                self.bytes + framing.HEADER_BYTES,
+                self.bytes + tfrecord.HEADER_BYTES,
                 size,
                 len(uid),
                 xxhash.xxh3_64_intdigest(uid),
                 notes.get("audio_hash") or _hash_of_features(pieces),
-                SPLITS.index(notes.get("split")),
+                STORED_SPLITS.index(notes.get("split")),
                 notes.get("num_samples", 0),
                 notes.get("peak", np.nan),
                 notes.get("clipped_share", np.nan),
@@ -189,7 +198,7 @@ class ShardScan:
 
     def payloads(self) -> Iterator[memoryview]:
         with self._storage.open(self._name) as file, self._located():
-            for payload, footer in framing.payloads(file, self._storage.size(self._name)):
+            for payload, footer in tfrecord.payloads(file, self._storage.size(self._name)):
                 self._digest.update(footer)
                 yield payload
                 self.number += 1
@@ -248,7 +257,7 @@ def _text(pieces: Mapping[str, Piece], name: str) -> str:
 def _hash_of_features(pieces: Mapping[str, Piece]) -> int:
     """Stands in for the hash of the audio where a record came without one. 0 says that there is none."""
     standard = [name for name in (WAVEFORM, MEL, LINEAR) if name in pieces][:1]
-    stems = sorted(filter(is_audio, pieces))
+    stems = sorted(filter(is_audio_field, pieces))
     own = sorted(name for name, piece in pieces.items() if piece.size >= _MIN_OWN_FEATURES_BYTES and "/" not in name)
     digest, constant = xxhash.xxh3_64(), True
     for name in standard or stems or own:

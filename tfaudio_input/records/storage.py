@@ -288,7 +288,7 @@ def as_os_error() -> Iterator[None]:
 
 
 @contextlib.contextmanager
-def explained(problem: str, remedy: str = "Check the path and its permissions.") -> Iterator[None]:
+def naming_storage_errors(problem: str, remedy: str = "Check the path and its permissions.") -> Iterator[None]:
     """Turns a storage failure into an error for the user."""
     try:
         yield

@@ -21,7 +21,7 @@ from tfaudio_input.records.schema import (
     STORE_FIELDS,
     WAVEFORM,
     Field,
-    is_audio,
+    is_audio_field,
     merge_into,
 )
 from tfaudio_input.records.shard import COLUMN_DTYPES, PLACE_PREFIX, block_sums_per_record
@@ -108,7 +108,7 @@ class Store:
         """The rows whose audio is stored as that of a row of another folder is, whatever they say of their source."""
         if len(self.folders) == 1:
             return NO_COPIES
-        stems = [name for name in self.schema if is_audio(name) and name != WAVEFORM]
+        stems = [name for name in self.schema if is_audio_field(name) and name != WAVEFORM]
         has_audio = self.column("audio_hash") != 0  # Two silences are not copies of one recording.
         hashes = []
         for names in ([WAVEFORM], [MEL], [LINEAR], stems):

@@ -9,7 +9,7 @@ import numpy as np
 from tfaudio_input.corpus import canonical_emotion
 from tfaudio_input.errors import SettingsError
 from tfaudio_input.records.columns import Columns, Where, known_seconds, matching, no_record_has
-from tfaudio_input.records.schema import SPLITS
+from tfaudio_input.records.schema import STORED_SPLITS
 from tfaudio_input.records.store import Store
 from tfaudio_input.records.uid_list import read_uid_list
 from tfaudio_input.settings import HParams
@@ -84,7 +84,7 @@ def hours_filter(store: Store, hp: HParams, limited: np.ndarray, counted: np.nda
 def subset_rows(store: Store, hp: HParams, where: Where | None = None) -> tuple[np.ndarray, dict[str, int]]:
     """The rows to copy, and how many each reason leaves out. `max_hours` spares the corpus's own held-out splits."""
     reasons, everything = subset_of(store, hp, where).reasons, np.ones(len(store), bool)
-    may_train = store.column("split") * hp.official_splits <= SPLITS.index("train")
+    may_train = store.column("split") * hp.official_splits <= STORED_SPLITS.index("train")
     hours = hours_filter(store, hp, may_train, apply_filters(reasons, everything)[0])
     kept, dropped = apply_filters(reasons | hours, everything)
     return np.flatnonzero(kept), dropped

@@ -15,7 +15,7 @@ from tfaudio_input.records.index import IndexWriter
 from tfaudio_input.records.lock import writer_lock
 from tfaudio_input.records.manifest import Shard, write_manifest
 from tfaudio_input.records.shard import ShardIndex, ShardScan, index_shard
-from tfaudio_input.records.storage import Location, explained
+from tfaudio_input.records.storage import Location, naming_storage_errors
 
 THREADS = 4
 
@@ -45,7 +45,10 @@ def reindex(path: Location) -> None:
     folder = Folder.find(path)
     if folder.is_foreign:  # Finding it has checked its index, and rebuilt it if need be.
         return
-    with explained(f"Can't rebuild the index of {folder.storage.url}"), writer_lock(folder.storage) as confirm_lock:
+    with (
+        naming_storage_errors(f"Can't rebuild the index of {folder.storage.url}"),
+        writer_lock(folder.storage) as confirm_lock,
+    ):
         folder = Folder.find(path)  # As it is now that no one else can change it.
         index = IndexWriter()
         index.number_first(folder.manifest.categories)
@@ -62,7 +65,7 @@ def _each(work: Callable[[T], R], items: list[T], label: str) -> Iterator[R]:
 
 def _problem(check: Callable[[], object]) -> str | None:
     try:
-        with explained("Can't read a file"):
+        with naming_storage_errors("Can't read a file"):
             check()
     except RecordsError as error:
         return str(error)

@@ -11,8 +11,8 @@ from PIL import Image
 from tfaudio_input.datasets.base import DataSet
 from tfaudio_input.features import griffin_lim, spectrograms
 from tfaudio_input.records.schema import LINEAR, MEL, WAVEFORM
-from tfaudio_input.report.recipe import Comparison
-from tfaudio_input.report.survey import Survey
+from tfaudio_input.report.recipe import BeforeAndAfter
+from tfaudio_input.report.survey import RecordFacts
 from tfaudio_input.settings import HParams
 
 MAX_SECONDS = 12
@@ -31,7 +31,7 @@ class Clip(NamedTuple):
     source: str  # How they were made, in words.
 
 
-def clip_of(survey: Survey, row: int) -> Clip | None:
+def clip_of(survey: RecordFacts, row: int) -> Clip | None:
     """The whole record, or the middle of a long one. None if it holds neither audio nor a spectrogram."""
     hp = survey.made_with
     held = [name for name in (*survey.audio, *survey.spectrograms) if survey.store.has(name)[row]]
@@ -57,7 +57,7 @@ def clip_of(survey: Survey, row: int) -> Clip | None:
     return Clip(_png(picture), _flac(waveform, hp.sample_rate), source)
 
 
-def clips_of_comparison(data: DataSet, comparison: Comparison) -> tuple[Clip, Clip]:
+def clips_of_comparison(data: DataSet, comparison: BeforeAndAfter) -> tuple[Clip, Clip]:
     """The start of a row before and after the transforms. The colours share a scale, unless the features don't."""
     hp, field = data.hp, comparison.field
     pictures, sounds, sources = [], [], []
@@ -108,7 +108,7 @@ def _logarithmic(spectrogram: np.ndarray, hp: HParams) -> np.ndarray:
     return decibels.clip(decibels.max() - _SHOWN_DB)
 
 
-def _middle(survey: Survey, name: str, row: int, most: int) -> np.ndarray:
+def _middle(survey: RecordFacts, name: str, row: int, most: int) -> np.ndarray:
     rows = np.array([row])
     length = survey.store.lengths(name, rows)
     count = min(int(length[0]), most)

@@ -10,7 +10,7 @@ import numpy as np
 
 from tfaudio_input.datasets.base import DataSet
 from tfaudio_input.errors import SettingsError
-from tfaudio_input.plan.splits import SIDES
+from tfaudio_input.plan.splits import SPLIT_IDS
 from tfaudio_input.records.columns import Where
 from tfaudio_input.records.store import Locations
 from tfaudio_input.records.subset import EXCLUDED
@@ -19,7 +19,7 @@ from tfaudio_input.report.bins import bin_statistics
 from tfaudio_input.report.exclude_file import flagged_uids, write_uids
 from tfaudio_input.report.findings import findings_of
 from tfaudio_input.report.levels import levels_of
-from tfaudio_input.report.survey import Survey
+from tfaudio_input.report.survey import RecordFacts
 from tfaudio_input.report.wording import summary
 from tfaudio_input.settings import HParams
 from tfaudio_input.transforms.base import Transform
@@ -75,11 +75,11 @@ def describe(
     Example:
         >>> describe("records", transforms=[Speed()])["splits"]["train"]["padding"]
     """
-    return Report(Survey(path, hp, dataset, transforms, where)).description()
+    return Report(RecordFacts(path, hp, dataset, transforms, where)).description()
 
 
 class Report:
-    def __init__(self, survey: Survey) -> None:
+    def __init__(self, survey: RecordFacts) -> None:
         self.survey = survey
         self.levels = levels_of(survey)
         self.findings = findings_of(survey, self.levels)
@@ -95,7 +95,7 @@ class Report:
         survey, store, training = self.survey, self.survey.store, self.survey.training
         manifests = [folder.manifest for folder in store.folders]
         unknown = sum((Counter(manifest.unknown_symbols) for manifest in manifests), Counter[str]())
-        splits = {split: self._split(split) for split in SIDES}
+        splits = {split: self._split(split) for split in SPLIT_IDS}
         chosen = survey.in_subset
         subset = {"records": int(chosen.sum()), "hours": float(survey.seconds[chosen].sum()) / 3600}
         lengths = {name: values[chosen & (values > 0)] for name, values in survey.lengths.items()}
@@ -144,7 +144,7 @@ class Report:
             return np.bincount(ids + 1, weights, len(names) + 1)[1:]
 
         columns = {"records": totals().tolist(), "hours": (totals(self.survey.seconds) / 3600).tolist()}
-        columns |= {split: totals(self.survey.splits == split).astype(int).tolist() for split in SIDES}
+        columns |= {split: totals(self.survey.splits == split).astype(int).tolist() for split in SPLIT_IDS}
         is_whole = self.survey.in_subset.all()
         order = sorted(range(len(names)), key=lambda i: -columns["records"][i])
         return {

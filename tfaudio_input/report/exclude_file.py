@@ -6,8 +6,8 @@ from pathlib import Path
 from typing import Any
 
 from tfaudio_input.errors import SettingsError, suggest
-from tfaudio_input.plan.splits import SIDES
-from tfaudio_input.records.storage import explained
+from tfaudio_input.plan.splits import SPLIT_IDS
+from tfaudio_input.records.storage import naming_storage_errors
 from tfaudio_input.spreadsheet import table_text
 
 
@@ -20,7 +20,7 @@ def flagged_uids(findings: Mapping[str, list[dict[str, Any]]], kinds: Iterable[s
             raise SettingsError(f"There is no kind of finding {kind!r}. {suggest(kind, findings)}")
         for facts in findings[kind]:
             if "uids" in facts:
-                spared = facts["uids"][facts["splits"].index(max(facts["splits"], key=SIDES.__getitem__))]
+                spared = facts["uids"][facts["splits"].index(max(facts["splits"], key=SPLIT_IDS.__getitem__))]
                 for uid in facts["uids"]:
                     if uid != spared:
                         reasons.setdefault(uid, f"duplicate of {spared}")
@@ -42,7 +42,7 @@ def new_file(name: str | os.PathLike[str]) -> Path:
 def write_uids(name: str | os.PathLike[str], reasons: Mapping[str, str]) -> None:
     path = new_file(name)
     text = table_text(["uid", "reason"], reasons.items(), "," if path.suffix.lower() == ".csv" else "\t")
-    with explained(f"Can't write {path}"):
+    with naming_storage_errors(f"Can't write {path}"):
         path.parent.mkdir(parents=True, exist_ok=True)
         with path.open("xb") as file:  # Without the byte order mark, Excel takes UTF-8 for the local code page.
             file.write(text.encode("utf-8-sig"))

@@ -5,9 +5,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from tfaudio_input.plan.splits import SIDES
+from tfaudio_input.plan.splits import SPLIT_IDS
 from tfaudio_input.report.levels import Levels
-from tfaudio_input.report.survey import Survey
+from tfaudio_input.report.survey import RecordFacts
 
 CLIPPED_SHARE = 0.001
 SILENT_DB = -50.0
@@ -17,7 +17,7 @@ _MIN_TEXTS_FOR_A_FIT = 20  # Of a slope, or of one speaker's own pace.
 _MIN_DEVIATION = 0.06  # That of one practised reader. Synthetic speech has none, and isn't wrong for a small one.
 _STEADY_SYMBOLS = 100  # Pace varies more in shorter texts: its variance goes with 1 + this / symbols.
 _MAD_TO_DEVIATION = 1.4826
-_SIDE_NAMES = {side: name for name, side in SIDES.items()}
+_SPLIT_NAMES = {split_id: name for name, split_id in SPLIT_IDS.items()}
 
 
 class Finding(NamedTuple):
@@ -28,7 +28,7 @@ class Finding(NamedTuple):
 Findings = dict[str, list[Finding]]
 
 
-def findings_of(survey: Survey, levels: Levels) -> Findings:
+def findings_of(survey: RecordFacts, levels: Levels) -> Findings:
     """By kind, the gravest kind first, and the worst case first within each."""
     copies, chosen = _copies(survey), survey.in_subset
     clipped = _worst_first(chosen & (levels.clipped_share >= CLIPPED_SHARE), levels.clipped_share)
@@ -84,11 +84,13 @@ def _slope(x: np.ndarray, y: np.ndarray) -> float:
     return float(np.clip((np.median(y[high]) - np.median(y[low])) / run, 0.5, 1))
 
 
-def _copies(survey: Survey) -> list[Finding]:
+def _copies(survey: RecordFacts) -> list[Finding]:
     rows, groups = (values[survey.in_subset[survey.store.copies.rows]] for values in survey.store.copies)
-    uids, sides = survey.store.uids(rows), survey.training.selection.sides[rows].tolist()
+    uids, split_ids = survey.store.uids(rows), survey.training.selection.split_ids[rows].tolist()
     return [
-        Finding(rows[own].tolist(), {"uids": [uids[i] for i in own], "splits": [_SIDE_NAMES[sides[i]] for i in own]})
+        Finding(
+            rows[own].tolist(), {"uids": [uids[i] for i in own], "splits": [_SPLIT_NAMES[split_ids[i]] for i in own]}
+        )
         for own in sorted((members.tolist() for members in _groups(groups)), key=lambda own: (-len(own), own[0]))
         if len(own) > 1
     ]
@@ -105,6 +107,6 @@ def _worst_first(flagged: np.ndarray, badness: np.ndarray) -> np.ndarray:
     return rows[np.argsort(-badness[rows], kind="stable")]
 
 
-def _each(survey: Survey, rows: np.ndarray, **columns: list[Any]) -> list[Finding]:
+def _each(survey: RecordFacts, rows: np.ndarray, **columns: list[Any]) -> list[Finding]:
     columns = {"uid": survey.store.uids(rows), "split": survey.splits[rows].tolist(), **columns}
     return [Finding([row], {key: values[i] for key, values in columns.items()}) for i, row in enumerate(rows.tolist())]

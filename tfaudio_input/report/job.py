@@ -1,5 +1,7 @@
 """Finds the settings that records were made with, and the dataset class that they were made for."""
 
+from tfaudio_input.batch.agreement import settings_from_widths
+from tfaudio_input.corpus.labels import SOFT_EMOTION
 from tfaudio_input.datasets.asr import ASRDataSet
 from tfaudio_input.datasets.base import DataSet
 from tfaudio_input.datasets.emotion import EmotionDataSet
@@ -9,7 +11,7 @@ from tfaudio_input.datasets.tts import TFDataSet
 from tfaudio_input.datasets.vocoder import VocoderDataSet
 from tfaudio_input.datasets.wavenet import WaveNetDataSet
 from tfaudio_input.features.whisper import END_FRAMES
-from tfaudio_input.records.schema import INPUTS, LINEAR, MEL, SOFT_EMOTION, WAVEFORM, is_audio
+from tfaudio_input.records.schema import INPUTS, LINEAR, MEL, WAVEFORM, is_audio_field
 from tfaudio_input.records.store import Store
 from tfaudio_input.settings import HParams
 from tfaudio_input.settings.presets import DEFAULT_PRESET, PRESET_PREFIX
@@ -41,10 +43,10 @@ def own_settings(store: Store, assumed: HParams | None = None) -> HParams:
         if not folder.is_foreign:
             return folder.manifest.hp
     hp = assumed or HParams()
-    widths = {name: store.schema[name].shape[1] or 0 for name in (MEL, LINEAR) if name in store.schema}
-    n_fft = hp.n_fft if widths.get(LINEAR, hp.num_spec) == hp.num_spec else 2 * (widths[LINEAR] - 1)
+    known = settings_from_widths(store.schema, hp)
+    n_fft = known.get("n_fft", hp.n_fft)
     return hp.replace(
-        num_mels=widths.get(MEL, hp.num_mels),
+        num_mels=known.get("num_mels", hp.num_mels),
         n_fft=n_fft,
         win_length=min(hp.win_length, n_fft),
         hop_length=hp.hop_length if hp.win_length <= n_fft else min(hp.hop_length, n_fft // 4),
@@ -84,7 +86,7 @@ def _preset(store: Store, hp: HParams, possible: list[Job]) -> HParams:
 def _possible(store: Store, hp: HParams) -> list[Job]:
     """The classes that the fields allow, in the order in which they stand in for a preset's own."""
     fields = store.schema.keys()
-    if any(is_audio(name) and name != WAVEFORM for name in fields):
+    if any(is_audio_field(name) and name != WAVEFORM for name in fields):
         return [SeparationDataSet]
     has_waveforms = WAVEFORM in fields
     has_features = bool(hp.features or fields & {MEL, LINEAR, WAVEFORM})

@@ -7,7 +7,7 @@ import numpy as np
 from tfaudio_input.plan import randomness
 from tfaudio_input.records.schema import PCM_SCALE
 from tfaudio_input.report import bins
-from tfaudio_input.report.survey import Survey
+from tfaudio_input.report.survey import RecordFacts
 
 SAMPLE_BYTES = 64_000_000
 
@@ -18,13 +18,13 @@ class Levels(NamedTuple):
     checked: int  # Records that were looked at for silence.
 
 
-def levels_of(survey: Survey) -> Levels:
+def levels_of(survey: RecordFacts) -> Levels:
     """A spectrogram doesn't tell a peak, but one that never changes is silence."""
     store = survey.store
     peak, clipped_share = store.column("peak").copy(), store.column("clipped_share").copy()
     checked = ~np.isnan(peak)
     names = survey.audio or survey.spectrograms[:1]
-    for row in _affordable(survey, names, ~checked).tolist():
+    for row in _sampled_rows(survey, names, ~checked).tolist():
         arrays = [value for (value,) in survey.reader.values(np.array([row]), names).values() if value is not None]
         if survey.audio:
             peak[row], clipped_share[row] = _measured(arrays)
@@ -34,7 +34,7 @@ def levels_of(survey: Survey) -> Levels:
     return Levels(peak, clipped_share, int(checked.sum()))
 
 
-def _affordable(survey: Survey, names: list[str], wanted: np.ndarray) -> np.ndarray:
+def _sampled_rows(survey: RecordFacts, names: list[str], wanted: np.ndarray) -> np.ndarray:
     """The wanted rows that hold any of the fields, or a fixed sample of them if they are large."""
     sizes = sum((survey.store.places(name).sizes for name in names), np.zeros(len(wanted), np.int64))
     rows = np.flatnonzero(wanted & (sizes > 0))

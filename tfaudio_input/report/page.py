@@ -13,8 +13,8 @@ from tfaudio_input.report import plots, wording
 from tfaudio_input.report.clips import MAX_SECONDS, Clip, clip_of, clips_of_comparison
 from tfaudio_input.report.description import Description, Report
 from tfaudio_input.report.recipe import first_row_of_step
-from tfaudio_input.report.survey import Survey
-from tfaudio_input.report.wording import Table
+from tfaudio_input.report.survey import RecordFacts
+from tfaudio_input.report.wording import ReportTable
 
 MAX_ROWS = 50
 MAX_PLOTS = 8
@@ -29,7 +29,7 @@ def as_page(report: Report, description: Description) -> str:
         _panel(f"{key.title()}: {len(description[key]):,}", _table(wording.shares_table(description[key], MAX_ROWS)))
         for key in ("speakers", "classes")
     )
-    fields = Table(["field", "type"], [list(item) for item in description["fields"].items()])
+    fields = ReportTable(["field", "type"], [list(item) for item in description["fields"].items()])
     sections = {
         "Findings": _findings(report, description),
         "Training": _training(description),
@@ -88,7 +88,7 @@ def _training(description: Description) -> str:
     return alert + splits + _panel("Filters", _table(wording.filters_table(description)))
 
 
-def _recipe(survey: Survey, description: Description) -> str:
+def _recipe(survey: RecordFacts, description: Description) -> str:
     data = survey.training.data
     if data is None or not data.transforms or description["problem"]:
         return ""
@@ -125,14 +125,14 @@ def _bins(description: Description) -> str:
     return _grid(panels)
 
 
-def _sample_rows(survey: Survey) -> list[int]:
+def _sample_rows(survey: RecordFacts) -> list[int]:
     """From the shortest record to the longest."""
     rows = np.flatnonzero(survey.seconds * survey.in_subset)
     rows = rows[np.argsort(survey.seconds[rows], kind="stable")]
     return rows[np.linspace(0, len(rows) - 1, min(SAMPLES, len(rows))).round().astype(int)].tolist()
 
 
-def _card(survey: Survey, row: int, finding: str = "") -> str:
+def _card(survey: RecordFacts, row: int, finding: str = "") -> str:
     clip = clip_of(survey, row)
     if not clip:
         return ""
@@ -157,7 +157,7 @@ def _media(clip: Clip) -> str:
     return f'<div><img alt="Spectrogram" src="{_data("image/png", clip.png)}">{player}</div>'
 
 
-def _table(table: Table) -> str:
+def _table(table: ReportTable) -> str:
     def row(tag: str, cells: list[str]) -> str:
         styles = (' class="number"' if i in table.numbers else "" for i in range(len(cells)))
         parts = (f"<{tag}{style}>{_text(cell)}</{tag}>" for style, cell in zip(styles, cells, strict=True))

@@ -23,7 +23,7 @@ class Served(NamedTuple):
     waveform: np.ndarray | None  # [samples] or [samples, channels], also where only its features are served.
 
 
-class Comparison(NamedTuple):
+class BeforeAndAfter(NamedTuple):
     rows: list[int]  # One record, or all that a remix draws from.
     field: str  # The one that the features are.
     speed: float
@@ -31,7 +31,7 @@ class Comparison(NamedTuple):
     after: Served
 
 
-def first_row_of_step(data: DataSet, step: int) -> Comparison:
+def first_row_of_step(data: DataSet, step: int) -> BeforeAndAfter:
     """The first row of a training batch. Its `after` has the very values that training gets."""
     schedule = data.schedule("train")
     plan = schedule.plan(step)
@@ -48,7 +48,7 @@ def first_row_of_step(data: DataSet, step: int) -> Comparison:
         lengths = data.fields.lengths(field, rows=plan.rows)
         plan = plan._replace(speeds=None, padded={**plan.padded, (field, 0): int(lengths.max())})
     before = _served(data, field, plan, TransformingAssembler(data.fields, Chain([])).for_batch(plan))
-    return Comparison(list(dict.fromkeys(np.ravel(plan.rows[0]).tolist())), field, factor, before, after)
+    return BeforeAndAfter(list(dict.fromkeys(np.ravel(plan.rows[0]).tolist())), field, factor, before, after)
 
 
 def _served(data: DataSet, field: str, plan: Plan, assembler: TransformingAssembler) -> Served:

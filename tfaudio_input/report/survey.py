@@ -1,4 +1,4 @@
-"""`Survey`: what is known of each record under some settings. Every form of the report is made from it."""
+"""`RecordFacts`: what is known of each record under some settings. Every form of the report is made from it."""
 
 from collections.abc import Iterable
 from functools import cached_property
@@ -10,7 +10,7 @@ from tfaudio_input.datasets.emotion_labels import emotion_labels
 from tfaudio_input.errors import SettingsError
 from tfaudio_input.records.columns import Where, seconds_of
 from tfaudio_input.records.reader import Reader
-from tfaudio_input.records.schema import INPUTS, SPECTROGRAMS, is_audio, time_axis
+from tfaudio_input.records.schema import INPUTS, SPECTROGRAMS, is_audio_field, time_axis
 from tfaudio_input.records.store import Locations, Store
 from tfaudio_input.report.job import own_settings, suggested_dataset
 from tfaudio_input.report.training import open_training
@@ -20,7 +20,7 @@ from tfaudio_input.transforms.base import Transform
 DROPPED = "dropped"
 
 
-class Survey:
+class RecordFacts:
     """Arrays have one entry per record. A length of 0 is unknown.
 
     Attributes:
@@ -45,7 +45,7 @@ class Survey:
         self.in_subset = self.training.selection.in_subset
         self.fields = {name: field for name, field in store.schema.items() if "/" not in name}
         self.spectrograms = [name for name in SPECTROGRAMS if name in self.fields]
-        self.audio = [name for name in self.fields if is_audio(name)]
+        self.audio = [name for name in self.fields if is_audio_field(name)]
 
     @cached_property
     def computed(self) -> list[str]:

@@ -5,7 +5,7 @@ import textwrap
 from tfaudio_input.display import counted, duration, visible
 from tfaudio_input.report import wording
 from tfaudio_input.report.description import Description
-from tfaudio_input.report.wording import Table
+from tfaudio_input.report.wording import ReportTable
 
 MAX_FINDINGS = 5
 MAX_ROWS = 12
@@ -58,14 +58,14 @@ def _findings(description: Description) -> list[list[str]]:
     return sections or [["Nothing is flagged."]]
 
 
-def _with_bars(table: Table, description: Description) -> Table:
+def _with_bars(table: ReportTable, description: Description) -> ReportTable:
     for row, spread in zip(table.rows, description["lengths"].values(), strict=True):
         counts = spread["histogram"]["counts"]
         row.append("".join(_BARS[-(-count * (len(_BARS) - 1) // max(counts))] for count in counts))
     return table._replace(header=[*table.header, ""])
 
 
-def _titled(title: str, table: Table) -> list[str]:
+def _titled(title: str, table: ReportTable) -> list[str]:
     return [title, *_aligned(table)] if table.rows else []
 
 
@@ -73,7 +73,7 @@ def _paragraph(text: str) -> list[str]:
     return textwrap.wrap(visible(text, 2000), 110, initial_indent="  ", subsequent_indent="  ", break_on_hyphens=False)
 
 
-def _aligned(table: Table) -> list[str]:
+def _aligned(table: ReportTable) -> list[str]:
     rows = [[visible(cell, _CELL_WIDTH) for cell in row] for row in (table.header, *table.rows) if row]
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
     lines = [

@@ -4,7 +4,7 @@ import itertools
 from collections.abc import Iterable, Mapping
 from typing import Any, NamedTuple
 
-from tfaudio_input.display import Summary, counted, duration, first_names
+from tfaudio_input.display import Overview, counted, duration, first_names
 
 Facts = Mapping[str, Any]  # A description.
 
@@ -17,7 +17,7 @@ FINDING_TITLES = {
 }
 FINDING_ADVICE = {
     "duplicates_across_splits": "The same audio is in two of the corpus's own splits. A training copy is dropped.",
-    "duplicates": "The same audio under several uids. Copies stay on one side of the split.",
+    "duplicates": "The same audio under several uids. Copies stay in one split.",
     "text_mismatch": "Listen for a swapped or cut transcript, or a long pause.",
     "silent": "Listen for a dead microphone or a wrong channel.",
     "clipped": "The source audio stays at full scale, which distorts it.",
@@ -26,7 +26,7 @@ _STATISTICS = ("min", "p5", "median", "mean", "p95", "max")
 _MAX_COPIES = 4
 
 
-class Table(NamedTuple):
+class ReportTable(NamedTuple):
     header: list[str]
     rows: list[list[str]]
     numbers: range = range(0)  # The columns that align right.
@@ -47,7 +47,7 @@ def amount(totals: Facts) -> str:
     return counted(totals["records"], "record") + (f", {duration(totals['hours'])}" if totals["hours"] else "")
 
 
-def summary(description: Facts) -> Summary:
+def summary(description: Facts) -> Overview:
     found = {FINDING_TITLES[kind].lower(): len(each) for kind, each in description["findings"].items()}
     lines = {
         "subset": amount(description["subset"]) if description["subset"] else "",
@@ -60,7 +60,7 @@ def summary(description: Facts) -> Summary:
         "problem": description["problem"] or "",
         "keys": ", ".join(description),
     }
-    return Summary(f"Description of {description['path']}: {amount(description)}", lines)
+    return Overview(f"Description of {description['path']}: {amount(description)}", lines)
 
 
 def notes(description: Facts) -> list[str]:
@@ -101,7 +101,7 @@ def finding_detail(kind: str, facts: Mapping[str, Any]) -> str:
     return "same as " + ", ".join(f"{uid} ({split})" for uid, split in copies[:_MAX_COPIES]) + rest
 
 
-def findings_table(kind: str, found: list[dict[str, Any]], most: int) -> Table:
+def findings_table(kind: str, found: list[dict[str, Any]], most: int) -> ReportTable:
     rows = (
         [facts["uids"][0], facts["splits"][0], finding_detail(kind, facts)]
         if "uids" in facts
@@ -111,12 +111,12 @@ def findings_table(kind: str, found: list[dict[str, Any]], most: int) -> Table:
     return _first(["uid", "split", "finding", *(["text"] if kind == "text_mismatch" else [])], rows, len(found), most)
 
 
-def lengths_table(description: Facts) -> Table:
+def lengths_table(description: Facts) -> ReportTable:
     rows = [[name, *(number(spread[key]) for key in _STATISTICS)] for name, spread in description["lengths"].items()]
-    return Table(["", "min", "5%", "median", "mean", "95%", "max"], rows, range(1, 7))
+    return ReportTable(["", "min", "5%", "median", "mean", "95%", "max"], rows, range(1, 7))
 
 
-def shares_table(shares: Mapping[str, Any], most: int) -> Table:
+def shares_table(shares: Mapping[str, Any], most: int) -> ReportTable:
     splits = [split for split in ("train", "valid", "test") if any(share[split] for share in shares.values())]
     rows = (
         [name, f"{share['records']:,}", duration(share["hours"]), *(f"{share[split]:,}" for split in splits)]
@@ -125,25 +125,25 @@ def shares_table(shares: Mapping[str, Any], most: int) -> Table:
     return _first(["", "records", "audio", *splits], rows, len(shares), most)._replace(numbers=range(1, 6))
 
 
-def symbols_table(description: Facts, most: int) -> Table:
+def symbols_table(description: Facts, most: int) -> ReportTable:
     unknown = description["unknown_symbols"]
     rows = ([key, " ".join(f"U+{ord(char):04X}" for char in key), f"{count:,}"] for key, count in unknown.items())
     return _first(["symbol", "code", "dropped"], rows, len(unknown), most)._replace(numbers=range(2, 3))
 
 
-def filters_table(description: Facts) -> Table:
+def filters_table(description: Facts) -> ReportTable:
     total = description["records"]
     rows = [[reason, f"{count:,}", f"{count / total:.1%}"] for reason, count in description["dropped"].items()]
-    return Table(["filter", "drops", "share"], rows, range(1, 3))
+    return ReportTable(["filter", "drops", "share"], rows, range(1, 3))
 
 
-def splits_table(description: Facts) -> Table:
+def splits_table(description: Facts) -> ReportTable:
     rows = []
     for name, split in description["splits"].items():
         if split["records"] or name == "train":
             row = [name, f"{split['records']:,}", duration(split["hours"]) if description["hours"] else "-"]
             rows.append([*row, f"{split['steps']:,}", *_batches(split)] if split["steps"] else [*row, "-", "-", "-"])
-    return Table(["split", "records", "audio", "steps per epoch", "padding", "largest batch"], rows, range(1, 4))
+    return ReportTable(["split", "records", "audio", "steps per epoch", "padding", "largest batch"], rows, range(1, 4))
 
 
 def bins_basis(statistics: Mapping[str, Any]) -> str:
@@ -155,7 +155,7 @@ def bins_basis(statistics: Mapping[str, Any]) -> str:
     )
 
 
-def bins_table(description: Facts) -> Table:
+def bins_table(description: Facts) -> ReportTable:
     def span(values: list[Any]) -> str:
         return "NaN or infinite" if None in values else f"{number(min(values))} to {number(max(values))}"
 
@@ -163,7 +163,7 @@ def bins_table(description: Facts) -> Table:
         [name, f"{len(bins['mean']):,}", span(bins["mean"]), span(bins["std"]), bins_basis(bins)]
         for name, bins in description["bins"].items()
     ]
-    return Table(["", "bins", "mean", "deviation", "over"], rows, range(1, 2))
+    return ReportTable(["", "bins", "mean", "deviation", "over"], rows, range(1, 2))
 
 
 def _batches(split: Mapping[str, Any]) -> list[str]:
@@ -174,5 +174,5 @@ def _batches(split: Mapping[str, Any]) -> list[str]:
     return [padding, f"{size(batch['bytes'])}, {key} {shape}{sampled}"]
 
 
-def _first(header: list[str], rows: Iterable[list[str]], count: int, most: int) -> Table:
-    return Table(header, list(itertools.islice(rows, most)), more=max(count - most, 0))
+def _first(header: list[str], rows: Iterable[list[str]], count: int, most: int) -> ReportTable:
+    return ReportTable(header, list(itertools.islice(rows, most)), more=max(count - most, 0))

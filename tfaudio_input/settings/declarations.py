@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from functools import partial
 from typing import Any, Literal
 
-from tfaudio_input.settings.values import Tables
+from tfaudio_input.settings.values import TomlTables
 
 
 def _setting(group: str, default: Any, help: str, *, low: float | None = None, high: float | None = None) -> Any:
@@ -136,7 +136,7 @@ class Settings:
 
     official_splits: bool = _split(True, "Keep the corpus's own splits. False pools them all, test data included.")
     valid_fraction: float = _split(0.05, "Share held out when the corpus has no validation split.", low=0, high=0.9)
-    split_by: Literal["uid", "speaker"] = _split("uid", "What stays whole on one side of our own splits.")
+    split_by: Literal["uid", "speaker"] = _split("uid", "What our own splits keep whole: each record, or each speaker.")
     num_folds: int | None = _split(None, "Cross-validate: cut all but the test split into this many folds.", low=2)
     fold: int = _split(0, "The fold that validates, counted from 0.", low=0)
 
@@ -233,7 +233,7 @@ class Settings:
 
     segment_samples: int = _vocoder(8192, "Samples per segment, a multiple of hop_length.", low=1)
 
-    transforms: Tables = _transforms(  # noqa: RUF009 (Tables is immutable)
+    transforms: TomlTables = _transforms(  # noqa: RUF009 (TomlTables is immutable)
         (), "Augmentation and normalisation, as [[transforms]] tables in a settings file."
     )
 

@@ -15,7 +15,7 @@ from absl import flags
 from tfaudio_input.errors import SettingsError, suggest
 from tfaudio_input.settings.declarations import Settings
 from tfaudio_input.settings.flags import given_flags
-from tfaudio_input.settings.manifest_file import MANIFEST_NAME, decode_manifest
+from tfaudio_input.settings.manifest_file import MANIFEST_NAME, manifest_at
 from tfaudio_input.settings.presets import DEFAULT_PRESET, PRESET_PREFIX, PRESETS
 from tfaudio_input.settings.values import checked, plain
 from tfaudio_input.textfile import read_text
@@ -305,15 +305,10 @@ def _with_records_beside(folder: Path, value: Any) -> Any:
 
 
 def _read_records_folder(url: str) -> HParams:
-    import fsspec  # Slow to import, and `tfaudio --help` has no use for it.
-
-    path = f"{url.rstrip('/')}/{MANIFEST_NAME}"
     try:
-        filesystem, key = fsspec.url_to_fs(path)
-        with filesystem.open(key) as file:
-            content = decode_manifest(file.read())
+        content = manifest_at(url)
         return HParams.restore(content["settings"], content.get("preset"), content.get("given_settings", ()))
     except (OSError, ValueError, KeyError, TypeError, ImportError) as error:
         raise SettingsError(
-            f"Can't read settings from {path} ({error}). Name a preset or a TOML file instead."
+            f"Can't read settings from the {MANIFEST_NAME} in {url} ({error}). Name a preset or a TOML file."
         ) from None

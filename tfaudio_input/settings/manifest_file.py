@@ -27,3 +27,11 @@ def decode_manifest(data: bytes) -> dict[str, Any]:
     if not isinstance(content, dict) or content.pop("checksum", None) != fingerprint(content):
         raise ValueError("it fails its checksum")
     return content
+
+
+def manifest_at(url: str) -> dict[str, Any]:
+    """The content of a folder's manifest, for those who need nothing else of the folder."""
+    import fsspec  # Slow to import, and `tfaudio --help` has no use for it.
+
+    filesystem, key = fsspec.url_to_fs(f"{url.rstrip('/')}/{MANIFEST_NAME}")
+    return decode_manifest(filesystem.cat_file(key))

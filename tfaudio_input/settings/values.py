@@ -39,7 +39,7 @@ class FrozenMapping(Mapping[str, Any]):
         return repr(self._items)
 
 
-class Tables(tuple[Mapping[str, Any], ...]):
+class TomlTables(tuple[Mapping[str, Any], ...]):
     """A list of TOML tables, frozen all the way down. In a flag it is JSON."""
 
 
@@ -77,10 +77,10 @@ def checked(setting: Field, value: Any) -> Any:
 
 def _convert(kind: Any, value: Any) -> Any:
     origin, arguments = get_origin(kind), get_args(kind)
-    if kind is Tables:
+    if kind is TomlTables:
         tables = json.loads(value or "[]") if isinstance(value, str) else value
         if isinstance(tables, tuple | list) and all(isinstance(table, Mapping) for table in tables):
-            return Tables(_frozen(tables))
+            return TomlTables(_frozen(tables))
     elif origin in (Union, UnionType):
         if NoneType in arguments and (value is None or (isinstance(value, str) and value.lower() == "none")):
             return None
@@ -138,12 +138,12 @@ def describe_type(kind: Any) -> str:
         return f"a list, each item {describe_type(arguments[0])}"
     if origin is Mapping:
         return f"name=value pairs, each value {describe_type(arguments[1])}"
-    return _TABLES if kind is Tables else _NOUNS[kind]
+    return _TABLES if kind is TomlTables else _NOUNS[kind]
 
 
 def as_flag_text(value: Any) -> str:
     """The text that `checked` reads back as `value`."""
-    if isinstance(value, Tables):
+    if isinstance(value, TomlTables):
         return json.dumps(plain(value)) if value else ""
     if isinstance(value, Mapping):
         return ",".join(f"{key}={item}" for key, item in value.items())

@@ -5,7 +5,7 @@ from typing import Self
 
 import numpy as np
 
-from tfaudio_input.records.schema import is_audio
+from tfaudio_input.records.schema import is_audio_field
 from tfaudio_input.transforms.base import Context, Transform
 from tfaudio_input.transforms.rows import Rows
 
@@ -44,7 +44,7 @@ class SwapChannels(Transform):
         self.check_number("p", 0, 1)
 
     def open(self, context: Context) -> Self:
-        if not any(is_audio(name) and field.shape[1:] == (2,) for name, field in context.store.schema.items()):
+        if not any(is_audio_field(name) and field.shape[1:] == (2,) for name, field in context.store.schema.items()):
             raise self.refuse(f"{context.store.url} is mono. Leave it out, or convert with --channels=2.")
         return self
 

@@ -5,7 +5,7 @@ from typing import Self
 
 import numpy as np
 
-from tfaudio_input.records.schema import is_audio
+from tfaudio_input.records.schema import is_audio_field
 from tfaudio_input.transforms.base import Context, Transform
 from tfaudio_input.transforms.compiled import compiled
 from tfaudio_input.transforms.rows import Rows
@@ -43,7 +43,7 @@ class SpecAugment(Transform):
         self.check_number("p", 0, 1)
 
     def open(self, context: Context) -> Self:
-        if any(map(is_audio, context.features)):
+        if any(map(is_audio_field, context.features)):
             raise self.refuse("it masks spectrograms, and these batches hold waveforms. Set features=mel.")
         return self
 

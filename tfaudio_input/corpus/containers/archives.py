@@ -21,7 +21,7 @@ from tfaudio_input.corpus.containers.parts import ByteRange, Part, Track
 from tfaudio_input.corpus.containers.scratch import SCRATCH_PREFIX, using_scratch
 from tfaudio_input.corpus.containers.tars import FETCH_IT, TAR_ENDINGS, DamagedTarError, Gap, Member, TarFile
 from tfaudio_input.corpus.containers.zips import zip_members
-from tfaudio_input.corpus.paths import is_audio, names_in
+from tfaudio_input.corpus.paths import is_audio_file, names_in
 from tfaudio_input.corpus.utterance import Rejection, Utterance
 from tfaudio_input.errors import BadInputError, CorpusError
 
@@ -111,7 +111,7 @@ class Archive:
             self._count(member.size)
         with open_container(self._path) as file:
             for name, member in members:
-                if is_audio(name):
+                if is_audio_file(name):
                     head = []
                     with contextlib.suppress(BadInputError):  # Converting it will reject it, with the reason.
                         head = list(islice(member.pieces(file, _HEAD_BYTES), 1))
@@ -142,7 +142,7 @@ class Archive:
             self._add_link(link)
 
     def _add_file(self, tar: TarFile, member: Member) -> None:
-        if is_audio(member.name) and not tar.is_compressed:
+        if is_audio_file(member.name) and not tar.is_compressed:
             head = tar.pieces(member.offset, min(member.size, _HEAD_BYTES))
             self._write(member.name, member.size, head, tar.part(member))
         else:

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from tfaudio_input.corpus.containers.parts import Part
 from tfaudio_input.corpus.containers.tars import FETCH_IT, DamagedTarError, Gap, Member, TarFile
-from tfaudio_input.corpus.paths import is_audio
+from tfaudio_input.corpus.paths import is_audio_file
 from tfaudio_input.errors import BadInputError
 
 # An audio member's address, another member's bytes or None if they were not wanted, or the fault of either.
@@ -63,7 +63,7 @@ def list_shard(path: Path, is_wanted: Callable[[Member], bool], limit: int | Non
 def _content(tar: TarFile, member: Member, is_wanted: Callable[[Member], bool]) -> Content:
     if member.kind != "file":
         return BadInputError(f"{member.name} is a {member.kind}. Pack the file itself")
-    if is_audio(member.name):
+    if is_audio_file(member.name):
         return tar.part(member)
     return b"".join(tar.pieces(member.offset, member.size)) if is_wanted(member) else None
 

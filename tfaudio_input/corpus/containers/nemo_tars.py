@@ -8,7 +8,7 @@ from tfaudio_input.corpus.containers.listing import Content, list_shards
 from tfaudio_input.corpus.containers.parts import Part
 from tfaudio_input.corpus.containers.shards import shard_splits
 from tfaudio_input.corpus.containers.tars import is_tar
-from tfaudio_input.corpus.layout import ContainerLayout, Items, attempt
+from tfaudio_input.corpus.layout import ContainerLayout, Items, utterance_or_rejection
 from tfaudio_input.corpus.layouts.nemo import manifest_table
 from tfaudio_input.corpus.layouts.table import row_name
 from tfaudio_input.corpus.paths import names_in, without_ending
@@ -100,7 +100,9 @@ def _read_manifest(source: Source, path: Path, members: _Members, split: Split |
     source.explain(table.meaning)
     for row, original in zip(table.rows, kept, strict=True):
         shard = str(original.cells.get("shard_id"))
-        yield attempt(path, row.line, row_name(table, row), _utterance, table, row, members, shard, split)
+        yield utterance_or_rejection(
+            path, row.line, row_name(table, row), _utterance, table, row, members, shard, split
+        )
 
 
 def _as_read(row: Row) -> Row:

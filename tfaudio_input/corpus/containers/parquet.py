@@ -25,7 +25,7 @@ _BINARY_AUDIO_COLUMNS = (*AUDIO_COLUMNS, *AUDIO_ENDINGS, "bytes", "audio_bytes",
 
 
 @dataclass(frozen=True)
-class _Outline:
+class _FileSchema:
     """What a file's footer says.
 
     Attributes:
@@ -54,21 +54,21 @@ def _find(source: Source) -> list[Path]:
 
 def _read(source: Source, files: list[Path]) -> Items:
     splits = shard_splits(source, files)
-    outlines = {file: _outline(file) for file in splits}
-    columns = _joined(outline.columns for outline in outlines.values())
-    audio_columns = _joined(outline.embedded for outline in outlines.values())
-    audio_columns = audio_columns or _joined(outline.paths for outline in outlines.values())
-    classes = _joined(outline.class_names for outline in outlines.values())
+    schemas = {file: _read_schema(file) for file in splits}
+    columns = _joined(file_schema.columns for file_schema in schemas.values())
+    audio_columns = _joined(file_schema.embedded for file_schema in schemas.values())
+    audio_columns = audio_columns or _joined(file_schema.paths for file_schema in schemas.values())
+    classes = _joined(file_schema.class_names for file_schema in schemas.values())
     table = PackedTable(source.chosen or source.root, columns, audio_columns, source.options.columns, classes)
-    unread = _joined(outline.unread for outline in outlines.values())
+    unread = _joined(file_schema.unread for file_schema in schemas.values())
     for column in unread:
         table.leave_out(column)
     rows: list[PackedRow] = []
     for file, split in splits.items():
-        others = [column for column in outlines[file].columns if column not in (*audio_columns, *unread)]
-        if table.audio_column in outlines[file].columns:
+        others = [column for column in schemas[file].columns if column not in (*audio_columns, *unread)]
+        if table.audio_column in schemas[file].columns:
             with _stopping_at_damage(file):
-                rows += _rows(source, file, outlines[file], table.audio_column, others, split)
+                rows += _rows(source, file, schemas[file], table.audio_column, others, split)
         else:
             source.skipped[f"Parquet files without the column {table.audio_column}"] += 1
     return table.utterances(rows, source.explain)
@@ -78,9 +78,9 @@ def _joined(lists: Iterator[Any]) -> list[str]:
     return list(dict.fromkeys(name for names in lists for name in names))
 
 
-def _outline(path: Path) -> _Outline:
+def _read_schema(path: Path) -> _FileSchema:
     with _stopping_at_damage(path), open_parquet(str(path)) as file:
-        return _outline_of(file)
+        return _schema_of(file)
 
 
 @contextmanager
@@ -96,7 +96,7 @@ def _stopping_at_damage(path: Path) -> Iterator[None]:
         raise CorpusError(str(error)) from None
 
 
-def _outline_of(file: Any) -> _Outline:
+def _schema_of(file: Any) -> _FileSchema:
     from pyarrow import types
 
     def is_binary(kind: Any) -> bool:
@@ -122,7 +122,7 @@ def _outline_of(file: Any) -> _Outline:
             paths[name] = name
     classes = {name: feature.get("names") for name, feature in features.items() if feature.get("_type") == "ClassLabel"}
     class_names = {name: list(map(str, names)) for name, names in classes.items() if isinstance(names, list)}
-    return _Outline(file.schema_arrow.names, embedded, paths, unread, class_names)
+    return _FileSchema(file.schema_arrow.names, embedded, paths, unread, class_names)
 
 
 def _features(metadata: dict[bytes, bytes]) -> dict[str, dict[str, Any]]:
@@ -145,10 +145,14 @@ def _is_large(metadata: Any, column: str) -> bool:
 
 
 def _rows(
-    source: Source, path: Path, outline: _Outline, column: str, others: list[str], split: Split | None
+    source: Source, path: Path, file_schema: _FileSchema, column: str, others: list[str], split: Split | None
 ) -> Iterator[PackedRow]:
     """Reads every column but the audio itself."""
-    name, leaves, path_leaf = shard_name(source, path), outline.embedded.get(column, ()), outline.paths.get(column)
+    name, leaves, path_leaf = (
+        shard_name(source, path),
+        file_schema.embedded.get(column, ()),
+        file_schema.paths.get(column),
+    )
     line = 0
     with open_parquet(str(path)) as file:
         for number in range(file.num_row_groups):
@@ -168,7 +172,7 @@ def _rows(
                 written = written.get("path") if isinstance(written, dict) else written
                 audio: Any = fault
                 try:
-                    named_classes(values, outline.class_names)
+                    named_classes(values, file_schema.class_names)
                     if is_embedded:
                         audio = ParquetCell(
                             file=str(path),

@@ -13,7 +13,7 @@ from tfaudio_input.corpus.containers.rows import PackedRow, PackedTable
 from tfaudio_input.corpus.containers.shards import is_numbered, outweigh_loose_audio, shard_name, shard_splits
 from tfaudio_input.corpus.containers.tars import Member, is_tar
 from tfaudio_input.corpus.layout import ContainerLayout, Items
-from tfaudio_input.corpus.paths import is_audio
+from tfaudio_input.corpus.paths import is_audio_file
 from tfaudio_input.corpus.source import Source
 from tfaudio_input.corpus.utterance import Rejection
 from tfaudio_input.errors import BadInputError
@@ -37,7 +37,7 @@ class _Sample:
 
     @property
     def has_audio(self) -> bool:
-        return any(is_audio(f"_.{ending}") for ending in self.members)
+        return any(is_audio_file(f"_.{ending}") for ending in self.members)
 
 
 def _find(source: Source) -> list[Path]:
@@ -49,7 +49,7 @@ def _find(source: Source) -> list[Path]:
         return []
     heads = [list_shard(file, lambda member: False, SAMPLED_MEMBERS) for file in files[:SAMPLED_SHARDS]]
     samples = [sample for head in heads for sample in _samples(head) if sample.has_audio]
-    endings = {f".{ending}" for sample in samples for ending in sample.members if not is_audio(f"_.{ending}")}
+    endings = {f".{ending}" for sample in samples for ending in sample.members if not is_audio_file(f"_.{ending}")}
     are_numbered = all(map(is_numbered, files))
     if 2 * sum(len(sample.members) > 1 for sample in samples) >= len(samples) and endings:
         is_plain_tree = all(name.endswith(_TRANSCRIPT_ENDINGS) for name in endings) and "/" in samples[0].key

@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterator
 from pathlib import Path
 
-from tfaudio_input.corpus.layout import Items, ListLayout, attempt
+from tfaudio_input.corpus.layout import Items, ListLayout, utterance_or_rejection
 from tfaudio_input.corpus.source import Source
 from tfaudio_input.corpus.splits import split_named
 from tfaudio_input.corpus.tables.rows import Header, Row, delimited_rows, find_header, plain_name
@@ -53,7 +53,7 @@ def _read(source: Source, path: Path) -> Items:
 
     source.explain("Columns: path = audio, sentence = text, client_id = speaker; the others are not used")
     for row in _rows(path, source.text(path)):
-        yield attempt(path, row.line, row.cells.get("path", ""), utterance, row)
+        yield utterance_or_rejection(path, row.line, row.cells.get("path", ""), utterance, row)
 
 
 def _rows(path: Path, text: str) -> Iterator[Row]:

@@ -3,8 +3,8 @@
 from dataclasses import replace
 from pathlib import Path
 
-from tfaudio_input.corpus.labels import EMOTION_LABELS, canonical_emotion, shares
-from tfaudio_input.corpus.layout import Clips, Items, NameLayout, attempt
+from tfaudio_input.corpus.labels import SOFT_EMOTION, canonical_emotion, shares
+from tfaudio_input.corpus.layout import Clips, Items, NameLayout, utterance_or_rejection
 from tfaudio_input.corpus.source import Source
 from tfaudio_input.corpus.tables.rows import Row, delimited_rows, find_header
 from tfaudio_input.corpus.tables.values import to_number
@@ -42,7 +42,7 @@ def _read(source: Source, clips: Clips) -> Items:
         text = _SENTENCES.get(match["sentence"].upper())
         clip = Utterance(uid=audio.stem, audio=audio, text=text, speaker=match["speaker"], emotion=emotion)
         voted = votes.pop(audio.stem, None)
-        yield attempt(path, voted.line, audio.stem, _with_votes, clip, voted) if voted else clip
+        yield utterance_or_rejection(path, voted.line, audio.stem, _with_votes, clip, voted) if voted else clip
     source.skipped["votes on clips that aren't there"] += len(votes)
 
 
@@ -62,7 +62,7 @@ def _with_votes(clip: Utterance, row: Row) -> Utterance:
     counts = {name: to_number(row.cells.get(column), column.upper()) for column, name in _VOTE_COLUMNS.items()}
     if min(counts.values()) < 0:
         raise BadInputError("has a negative number of votes")
-    return replace(clip, soft_labels={EMOTION_LABELS: shares(counts)}) if any(counts.values()) else clip
+    return replace(clip, soft_labels={SOFT_EMOTION: shares(counts)}) if any(counts.values()) else clip
 
 
 LAYOUT = NameLayout(

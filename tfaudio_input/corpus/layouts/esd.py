@@ -6,7 +6,7 @@ from itertools import takewhile
 from pathlib import Path
 
 from tfaudio_input.corpus.labels import canonical_emotion
-from tfaudio_input.corpus.layout import Clips, Items, NameLayout, attempt, missing_audio
+from tfaudio_input.corpus.layout import Clips, Items, NameLayout, missing_audio, utterance_or_rejection
 from tfaudio_input.corpus.source import Source
 from tfaudio_input.corpus.splits import split_named
 from tfaudio_input.corpus.transcripts import Entry, entries_by_id
@@ -29,7 +29,7 @@ def _read(source: Source, clips: Clips) -> Items:
             raise CorpusError(f"{transcript}: no line starts with an id. Put tabs between id, text and emotion.")
         for audio, match in own:
             if entry := entries.pop(audio.stem, None):
-                yield attempt(transcript, entry.line, audio.stem, _utterance, audio, match, entry)
+                yield utterance_or_rejection(transcript, entry.line, audio.stem, _utterance, audio, match, entry)
             else:
                 yield _utterance(audio, match, None)
         if folder.is_relative_to(source.root):  # Otherwise the user chose a part of the speaker's audio.

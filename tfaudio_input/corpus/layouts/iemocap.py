@@ -6,10 +6,10 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from tfaudio_input.corpus.labels import (
-    AROUSAL_LABELS,
     CLASSIC_CLASSES,
-    EMOTION_LABELS,
-    VALENCE_LABELS,
+    SOFT_AROUSAL,
+    SOFT_EMOTION,
+    SOFT_VALENCE,
     canonical_emotion,
     shares,
 )
@@ -42,8 +42,8 @@ class _Rating:
             self.votes[name if name in self.votes else "other"] += 1 / len(names)
 
     def soft_labels(self) -> dict[str, dict[str, float]]:
-        labels = {EMOTION_LABELS: shares(self.votes)} if any(self.votes.values()) else {}
-        for scale, name in (("act", AROUSAL_LABELS), ("val", VALENCE_LABELS)):
+        labels = {SOFT_EMOTION: shares(self.votes)} if any(self.votes.values()) else {}
+        for scale, name in (("act", SOFT_AROUSAL), ("val", SOFT_VALENCE)):
             mean = self.means[scale]
             if scores := self.scores[scale] or ([float(mean)] if mean else []):
                 low = sum(score <= _HIGHEST_LOW_SCORE for score in scores)

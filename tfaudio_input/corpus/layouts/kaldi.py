@@ -3,7 +3,7 @@
 import re
 from pathlib import Path
 
-from tfaudio_input.corpus.layout import Items, ListLayout, attempt
+from tfaudio_input.corpus.layout import Items, ListLayout, utterance_or_rejection
 from tfaudio_input.corpus.source import Source
 from tfaudio_input.corpus.tables.values import stretch, to_number
 from tfaudio_input.corpus.transcripts import Entry, entries_by_id
@@ -64,7 +64,7 @@ def _read(source: Source, path: Path) -> Items:
 
     listing, listed = (path.with_name("segments"), segments) if segments else (scp, recordings)
     for uid, entry in listed.items():
-        yield attempt(listing, entry.line, uid, utterance, uid, entry)
+        yield utterance_or_rejection(listing, entry.line, uid, utterance, uid, entry)
     for uid, entry in texts.items():
         if uid not in listed:
             yield Rejection(

@@ -4,7 +4,7 @@ from collections import defaultdict
 from functools import partial
 from pathlib import Path
 
-from tfaudio_input.corpus.layout import Clips, Items, NameLayout, attempt, missing_audio
+from tfaudio_input.corpus.layout import Clips, Items, NameLayout, missing_audio, utterance_or_rejection
 from tfaudio_input.corpus.source import Source
 from tfaudio_input.corpus.splits import split_named
 from tfaudio_input.corpus.transcripts import Entry, entries_by_id
@@ -24,7 +24,7 @@ def _read(transcript_name: str, source: Source, clips: Clips) -> Items:
         source.skipped["audio files that the transcripts don't list"] += len(files.keys() - entries.keys())
         for uid, entry in entries.items():
             if uid in files:
-                yield attempt(transcript, entry.line, uid, _utterance, files[uid], entry)
+                yield utterance_or_rejection(transcript, entry.line, uid, _utterance, files[uid], entry)
             else:
                 yield missing_audio(transcript, entry.line, uid)
 

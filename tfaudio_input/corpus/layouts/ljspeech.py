@@ -9,7 +9,7 @@ from pathlib import Path
 
 from tfaudio_input.corpus.layout import Items, ListLayout
 from tfaudio_input.corpus.layouts.table import header_of, utterances
-from tfaudio_input.corpus.paths import is_audio
+from tfaudio_input.corpus.paths import is_audio_file
 from tfaudio_input.corpus.source import Source
 from tfaudio_input.corpus.tables.columns import Table
 from tfaudio_input.corpus.tables.evidence import is_short_and_repeated, mostly, sentence_grade
@@ -37,7 +37,7 @@ def _recognises(source: Source, path: Path) -> bool:
     if path in source.vouched or header or _is_plain_list(path, separator):
         return True
     # Sentences beside paths are plain enough.
-    return mostly(lambda cells: is_audio(cells[0]) and any(map(sentence_grade, cells[1:])), rows)
+    return mostly(lambda cells: is_audio_file(cells[0]) and any(map(sentence_grade, cells[1:])), rows)
 
 
 def _read(source: Source, path: Path) -> Items:
@@ -89,7 +89,7 @@ def _check_text(path: Path, table: Table, is_plain: bool) -> None:
 def _completed(table: Table, row: Row, utterance: Utterance, has_raw_text: bool) -> Utterance | Rejection:
     """An id is the uid as it is written, and a row without the normalised text has the raw one."""
     key = table.text(row, "audio")
-    if key and not (is_audio(key) or table.has("uid") or utterance.start or utterance.end):
+    if key and not (is_audio_file(key) or table.has("uid") or utterance.start or utterance.end):
         utterance = replace(utterance, uid=key)
     if table.has("text") and not utterance.text:
         if not (has_raw_text and row.cells["2"]):
@@ -118,7 +118,7 @@ def _starts_with_id(source: Source, path: Path, line: tuple[int, str]) -> bool:
 
 
 def _possible_keys(cells: list[str]) -> list[str]:
-    return [cells[0], *filter(is_audio, cells[1:])]
+    return [cells[0], *filter(is_audio_file, cells[1:])]
 
 
 def _is_plain_list(path: Path, separator: str) -> bool:

@@ -7,8 +7,8 @@ from functools import partial
 from itertools import islice, pairwise
 from pathlib import Path
 
-from tfaudio_input.corpus.layout import Items, ListLayout, attempt
-from tfaudio_input.corpus.paths import AUDIO_ENDINGS, is_audio
+from tfaudio_input.corpus.layout import Items, ListLayout, utterance_or_rejection
+from tfaudio_input.corpus.paths import AUDIO_ENDINGS, is_audio_file
 from tfaudio_input.corpus.source import Source
 from tfaudio_input.corpus.tables.columns import Table
 from tfaudio_input.corpus.tables.evidence import sentence_grade
@@ -47,7 +47,7 @@ def utterances(source: Source, path: Path, table: Table) -> Items:
         return table.utterance(row, audio, source.uid(audio), split)
 
     for row in table.rows:
-        yield attempt(path, row.line, row_name(table, row), utterance, row)
+        yield utterance_or_rejection(path, row.line, row_name(table, row), utterance, row)
 
 
 def row_name(table: Table, row: Row) -> str:
@@ -71,7 +71,7 @@ def header_of(source: Source, path: Path) -> Header | None:
         for name, cell in zip(names, cells, strict=False):
             if source.names_audio(cell, path):
                 # An id whose file is missing looks like the ids below it, and a column's name doesn't.
-                differs = not re.search(r"\d", name) and (is_audio(cell) or re.search(r"\d", cell))
+                differs = not re.search(r"\d", name) and (is_audio_file(cell) or re.search(r"\d", cell))
                 is_header = differs and len(names) >= max(len(cells), 2) and max(map(sentence_grade, names)) < 2
                 return Header(line, separator, names) if is_header else None
     return None

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from tfaudio_input.corpus.labels import canonical_emotion
-from tfaudio_input.corpus.paths import is_audio, some
+from tfaudio_input.corpus.paths import is_audio_file, some
 from tfaudio_input.corpus.splits import splits_among
 from tfaudio_input.corpus.tables.roles import CORPUS_ROLES, IGNORED, Roles, find_roles, given_names
 from tfaudio_input.corpus.tables.rows import Row, check_width, plain_name
@@ -38,7 +38,7 @@ class Annotation:
 
 
 def _is_audio_path(cell: Any) -> bool:
-    return isinstance(cell, str) and is_audio(cell)
+    return isinstance(cell, str) and is_audio_file(cell)
 
 
 class Table:

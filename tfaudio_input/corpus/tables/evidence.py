@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
 from tfaudio_input.corpus.labels import is_emotion, is_gender, is_language
-from tfaudio_input.corpus.paths import is_audio
+from tfaudio_input.corpus.paths import is_audio_file
 from tfaudio_input.corpus.splits import split_named
 from tfaudio_input.corpus.tables.values import is_empty
 
@@ -34,7 +34,7 @@ def mostly(test: Callable[[Any], object], cells: Iterable[Any]) -> bool:
 
 
 def is_path(cell: Any) -> bool:
-    return isinstance(cell, str) and (is_audio(cell) or (len(cell) < 1000 and _PATH.fullmatch(cell) is not None))
+    return isinstance(cell, str) and (is_audio_file(cell) or (len(cell) < 1000 and _PATH.fullmatch(cell) is not None))
 
 
 def sentence_grade(cell: Any) -> int:

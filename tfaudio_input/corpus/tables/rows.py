@@ -10,7 +10,7 @@ from itertools import islice, zip_longest
 from pathlib import Path
 from typing import Any
 
-from tfaudio_input.corpus.paths import is_audio
+from tfaudio_input.corpus.paths import is_audio_file
 from tfaudio_input.corpus.tables.values import has_decimal_commas
 from tfaudio_input.errors import CorpusError
 from tfaudio_input.textfile import MAX_TEXT_BYTES, filled_lines, numbered_lines
@@ -60,7 +60,7 @@ def find_header(text: str, keys: Collection[str]) -> Header | None:
     for number, line in islice(numbered_lines(text), MAX_TITLE_LINES):
         for separator in SEPARATORS:
             names = _trimmed(split_line(line.lstrip("\ufeff#"), separator))
-            is_header = any(plain_name(name) in keys for name in names) and not any(map(is_audio, names))
+            is_header = any(plain_name(name) in keys for name in names) and not any(map(is_audio_file, names))
             if is_header and (best is None or len(names) > len(best.names)):
                 best = Header(number, separator if separator in line else ",", names)
     return best

@@ -9,8 +9,9 @@ import numpy as np
 
 from tfaudio_input.corpus.labels import (
     CLASSIC_CLASSES,
-    EMOTION_LABELS,
-    VALENCE_LABELS,
+    SOFT_EMOTION,
+    SOFT_LABEL_TOLERANCE,
+    SOFT_VALENCE,
     canonical_emotion,
     is_emotion,
     shares,
@@ -20,9 +21,8 @@ from tfaudio_input.corpus.tables.values import from_json, is_no_number, shown, t
 from tfaudio_input.errors import BadInputError
 
 # Enough for ten classes that are each rounded to two decimals.
-SUM_TOLERANCE = 0.05
 
-_FIELDS = {name: name for name in CLASSIC_CLASSES} | {"soft_valence_labels": VALENCE_LABELS}
+_FIELDS = {name: name for name in CLASSIC_CLASSES} | {"soft_valence_labels": SOFT_VALENCE}
 _SEQUENCES = (list, tuple, np.ndarray)
 _UNNAMED_CLASSES = '%s names no classes, so they are taken to be %s. To name them, write objects such as {"sad": 1}.'
 _log = logging.getLogger("tfaudio_input")
@@ -50,8 +50,8 @@ class SoftLabelColumns:
                     _log.warning(_UNNAMED_CLASSES, column, classes)
         bare = [column for column in cells_by_column if is_emotion(column)]
         # One column named after an emotion is no distribution: it is the user's own.
-        if len(bare) > 1 and all(field != EMOTION_LABELS for field, _ in self.columns.values()):
-            self.columns |= {column: (EMOTION_LABELS, column) for column in bare}
+        if len(bare) > 1 and all(field != SOFT_EMOTION for field, _ in self.columns.values()):
+            self.columns |= {column: (SOFT_EMOTION, column) for column in bare}
 
     def read(self, cells: Mapping[str, Any]) -> dict[str, dict[str, float]]:
         """Field to {class: probability}, for the fields that the row fills."""
@@ -80,12 +80,12 @@ class SoftLabelColumns:
     def _distribution(self, field: str, pairs: list[tuple[str, Any]]) -> dict[str, float]:
         label: dict[str, float] = {}
         for name, cell in pairs:
-            name = canonical_emotion(name) if field == EMOTION_LABELS else name.strip().lower()
+            name = canonical_emotion(name) if field == SOFT_EMOTION else name.strip().lower()
             weight = self._weight(cell, f"{field}.{name}")
             if weight < 0:
                 raise BadInputError(f"{field}.{name} is {weight:g}, and a probability can't be negative")
             label[name] = label.get(name, 0.0) + weight
-        if abs((total := sum(label.values())) - 1) > SUM_TOLERANCE:
+        if abs((total := sum(label.values())) - 1) > SOFT_LABEL_TOLERANCE:
             raise BadInputError(f"{field} sums to {total:g}, not 1. Divide votes or scores by their sum")
         return shares(label)
 

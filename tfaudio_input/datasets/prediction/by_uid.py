@@ -19,7 +19,7 @@ _log = logging.getLogger("tfaudio_input")
 
 def predict(data: Job, model: Any, split: str, x: Keys, lengths: Lengths | None, pad: bool | None) -> dict[str, Any]:
     """See `DataSet.predict`."""
-    rows = records_of(data, split)
+    rows = distinct_rows(data, split)
     if lengths is not None and not callable(lengths):
         raise SettingsError(f"lengths={lengths!r} must be a function, as in lengths=lambda frames: frames // 2.")
     runner = Model(model)
@@ -44,7 +44,7 @@ def predict(data: Job, model: Any, split: str, x: Keys, lengths: Lengths | None,
     return {uid: by_row[row] for row, uid in zip(rows.tolist(), data.store.uids(rows), strict=True) if row in by_row}
 
 
-def records_of(data: Job, split: str) -> np.ndarray:
+def distinct_rows(data: Job, split: str) -> np.ndarray:
     """Each record of a split once, in stored order. Raises unless their uids tell them apart."""
     if split != "train":
         data.schedule(split)  # It names a split that doesn't exist.

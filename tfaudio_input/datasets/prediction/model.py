@@ -42,7 +42,7 @@ class Model:
             self._call = sys.modules["torch"].no_grad()(self._call)
         self._inputs = list(getattr(model, "inputs", None) or []) if is_keras else []
         # A Sequential without an Input has the shapes of the first batch that it saw, and takes others too.
-        if is_keras and isinstance(model, keras.Sequential) and any(each.shape[0] for each in self._inputs):
+        if keras and isinstance(model, keras.Sequential) and any(each.shape[0] for each in self._inputs):
             self._inputs = []
 
     def declared_input(self, name: Any) -> Shape | None:

@@ -10,10 +10,10 @@ from tfaudio_input.datasets.prediction.inputs import Inputs
 from tfaudio_input.datasets.prediction.model import Model
 from tfaudio_input.datasets.prediction.padded import Lengths, Results
 from tfaudio_input.errors import SettingsError
-from tfaudio_input.plan.schedule import Plan, Windows
+from tfaudio_input.plan.schedule import CropCover, Plan
 
 
-def windows_for(inputs: Inputs, rows: np.ndarray) -> Windows | None:
+def windows_for(inputs: Inputs, rows: np.ndarray) -> CropCover | None:
     """Those of the job, at the model's size if it declares one. None if the model is to get whole records."""
     windows, steps = inputs.whole.windows, inputs.whole.sort_by[rows]
     if windows is None or not inputs.timed:
@@ -25,7 +25,7 @@ def windows_for(inputs: Inputs, rows: np.ndarray) -> Windows | None:
 
 
 def window_results(
-    model: Model, inputs: Inputs, rows: np.ndarray, windows: Windows, lengths: Lengths | None
+    model: Model, inputs: Inputs, rows: np.ndarray, windows: CropCover, lengths: Lengths | None
 ) -> Results:
     size, steps = windows.size or 0, inputs.whole.sort_by[rows].tolist()
     if size <= windows.before + windows.after:
@@ -55,7 +55,7 @@ def window_results(
             yield row, [np.mean(parts, axis=0) for parts in by_output]
 
 
-def _starts(count: int, windows: Windows) -> list[int]:
+def _starts(count: int, windows: CropCover) -> list[int]:
     """A last window that is joined runs on into padding. One that is averaged starts earlier instead."""
     size = windows.size or 0
     stride, last = size - windows.before - windows.after, max(count - size, 0)
@@ -84,7 +84,7 @@ def _outputs(model: Model, inputs: Inputs, crops: Iterator[Batch], batch_size: i
         yield from ([output[place] for output in outputs] for place in range(len(group)))
 
 
-def _joined(parts: Sequence[np.ndarray], windows: Windows, count: int, lengths: Lengths | None) -> np.ndarray:
+def _joined(parts: Sequence[np.ndarray], windows: CropCover, count: int, lengths: Lengths | None) -> np.ndarray:
     """One output of all windows of a record of `count` steps. One without a time axis is stacked."""
     size, shape = windows.size or 1, parts[0].shape
     wanted = int(lengths(np.int64(size))) if lengths else size

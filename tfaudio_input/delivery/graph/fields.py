@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
-from tfaudio_input.delivery.graph.nodes import Column, Feature, Made, Node, Size
+from tfaudio_input.delivery.graph.nodes import Column, Computed, Feature, Node, Size
 from tfaudio_input.records.schema import CATEGORIES, PCM_SCALE, Field
 from tfaudio_input.records.store import Store
 
@@ -26,17 +26,19 @@ def stored(store: Store, name: str, padding: float = 0, cut_to: np.ndarray | Non
         return _row_by_row(store, name)
     lengths = Column(store.lengths(name) if cut_to is None else np.minimum(store.lengths(name), cut_to))
     if padding:
-        return Made(partial(_padded_from, padding=padding), steps_of(name, field, Feature(name)), lengths)
+        return Computed(partial(_padded_from, padding=padding), steps_of(name, field, Feature(name)), lengths)
     if cut_to is None:
         return steps_of(name, field, Feature(name))
     # Cutting the strings spares a second array of the batch's size, whose fresh pages cost more than the copy.
-    cut = Made(lambda data, steps: tf.strings.substr(data, 0 * steps, steps * field.row_bytes), Feature(name), lengths)
+    cut = Computed(
+        lambda data, steps: tf.strings.substr(data, 0 * steps, steps * field.row_bytes), Feature(name), lengths
+    )
     return steps_of(name, field, cut)
 
 
 def steps_of(name: str, field: Field, data: Node) -> Node:
     """[batch, steps, ...] a field whose first axis varies, cut or padded with zeros to that axis's size."""
-    return Made(lambda data, size: decoded(data, field, [size, *field.shape[1:]]), data, Size((name, 0)))
+    return Computed(lambda data, size: decoded(data, field, [size, *field.shape[1:]]), data, Size((name, 0)))
 
 
 def uids(store: Store) -> Node:
@@ -49,12 +51,12 @@ def uids(store: Store) -> Node:
 
     places = np.arange(len(store)) - store.shard_of.searchsorted(store.shard_of)
     shards = looked_up([shard.name for _, shard in store.shards], store.shard_of)
-    return Made(named, Feature("uid"), shards, Column(places))
+    return Computed(named, Feature("uid"), shards, Column(places))
 
 
 def looked_up(table: Sequence[Any] | np.ndarray, positions: np.ndarray) -> Node:
     """`table[positions]` for each row. As in NumPy, -1 is the last."""
-    return Made(lambda found: tf.gather(tf.constant(table), found % len(table)), Column(positions))
+    return Computed(lambda found: tf.gather(tf.constant(table), found % len(table)), Column(positions))
 
 
 def chosen(condition: Node, if_true: Node, otherwise: Node | np.ndarray) -> Node:
@@ -63,7 +65,7 @@ def chosen(condition: Node, if_true: Node, otherwise: Node | np.ndarray) -> Node
     def choose(condition: tf.Tensor, values: tf.Tensor, others: Any = otherwise) -> tf.Tensor:
         return tf.where(with_axes(tf.cast(condition, bool), values.shape.rank), values, tf.cast(others, values.dtype))
 
-    return Made(choose, condition, if_true, *([] if isinstance(otherwise, np.ndarray) else [otherwise]))
+    return Computed(choose, condition, if_true, *([] if isinstance(otherwise, np.ndarray) else [otherwise]))
 
 
 def with_axes(values: tf.Tensor, rank: int) -> tf.Tensor:
@@ -96,10 +98,10 @@ def _of_fixed_shape(store: Store, name: str) -> Node:
     own_classes = [folder.manifest.schema.get(name, field).classes for folder in store.folders]
     values: Node
     if all(classes == field.classes for classes in own_classes):
-        values = Made(lambda data: decoded(data, field, field.shape), Feature(name))
+        values = Computed(lambda data: decoded(data, field, field.shape), Feature(name))
     else:  # A class that a folder lacks is taken from the zeros after its own.
         places = [[own.index(key) if key in own else len(own) for key in field.classes] for own in own_classes]
-        values = Made(
+        values = Computed(
             lambda data, places: tf.gather(decoded(data, field, field.shape), places, batch_dims=1),
             Feature(name),
             looked_up(places, store.folder_of),
@@ -126,4 +128,4 @@ def _row_by_row(store: Store, name: str) -> Node:
         return tf.map_fn(row, (data, *sizes_and_lengths[len(axes) :]), fn_output_signature=signature)
 
     lengths = [Column(store.lengths(name, axis=axis)) for axis in axes]
-    return Made(batch, Feature(name), *(Size((name, axis)) for axis in axes), *lengths)
+    return Computed(batch, Feature(name), *(Size((name, axis)) for axis in axes), *lengths)

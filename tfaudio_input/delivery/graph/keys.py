@@ -6,7 +6,7 @@ import numpy as np
 import tensorflow as tf
 
 from tfaudio_input.delivery.graph.fields import decoded, steps_of
-from tfaudio_input.delivery.graph.nodes import Column, Extra, Feature, Made, Node, Size
+from tfaudio_input.delivery.graph.nodes import Column, Computed, Extra, Feature, Node, Size
 from tfaudio_input.features.whisper import END_FRAMES, added_frames
 from tfaudio_input.plan.schedule import Axis
 from tfaudio_input.records.schema import INPUTS, MEL, Field
@@ -16,12 +16,12 @@ from tfaudio_input.settings import HParams
 
 def length_mask(lengths: np.ndarray, axis: Axis) -> Node:
     """[batch, size] 1 up to each row's length."""
-    return Made(tf.sequence_mask, Column(lengths), Size(axis))
+    return Computed(tf.sequence_mask, Column(lengths), Size(axis))
 
 
 def stop_tokens(frames: np.ndarray, outputs_per_step: int, axis: Axis) -> Node:
     """[batch, size] 1 from each row's last step on."""
-    return Made(lambda frames, size: ~tf.sequence_mask(frames - outputs_per_step, size), Column(frames), Size(axis))
+    return Computed(lambda frames, size: ~tf.sequence_mask(frames - outputs_per_step, size), Column(frames), Size(axis))
 
 
 def fitted_durations(durations: Node, symbols: np.ndarray, stored: np.ndarray, wanted: np.ndarray) -> Node:
@@ -35,18 +35,18 @@ def fitted_durations(durations: Node, symbols: np.ndarray, stored: np.ndarray, w
         counts_frames = (tf.reduce_sum(counts, 1) == wanted + surplus) & (tf.reduce_min(counts, 1) >= 0)
         return tf.where(counts_frames[:, None], tf.cast(fitted, values.dtype), values)
 
-    return Made(fit, durations, Column(symbols), Column(stored - wanted), Column(wanted))
+    return Computed(fit, durations, Column(symbols), Column(stored - wanted), Column(wanted))
 
 
 def soft_labels(stored: Node, mask: Node, to_classes: np.ndarray) -> tuple[Node, Node]:
     """A soft label over other classes, and whether it is real. `to_classes` is [stored classes, classes]."""
-    shares = Made(lambda label: label @ tf.constant(to_classes, tf.float32), stored)
-    is_real = Made(lambda shares, mask: tf.reduce_sum(shares, 1) * tf.cast(mask, tf.float32) > 0, shares, mask)
+    shares = Computed(lambda label: label @ tf.constant(to_classes, tf.float32), stored)
+    is_real = Computed(lambda shares, mask: tf.reduce_sum(shares, 1) * tf.cast(mask, tf.float32) > 0, shares, mask)
 
     def normalized(shares: tf.Tensor, is_real: tf.Tensor) -> tf.Tensor:
         return tf.where(is_real[:, None], shares / tf.reduce_sum(shares, 1, keepdims=True), 1 / to_classes.shape[1])
 
-    return Made(normalized, shares, is_real), is_real
+    return Computed(normalized, shares, is_real), is_real
 
 
 def whisper_mel(store: Store, hp: HParams) -> Node:
@@ -61,7 +61,9 @@ def whisper_mel(store: Store, hp: HParams) -> Node:
         return tf.where(places[:, :, None] < 0, tf.maximum(mel, floor), from_end)
 
     mel = steps_of(MEL, store.schema[MEL], Feature(MEL))
-    return Made(join, mel, Feature(END_FRAMES), Column(store.lengths(MEL)), Column(store.lengths(END_FRAMES) // width))
+    return Computed(
+        join, mel, Feature(END_FRAMES), Column(store.lengths(MEL)), Column(store.lengths(END_FRAMES) // width)
+    )
 
 
 def stored_tokens(store: Store, first_id: int, new_ids: np.ndarray | None) -> Node:
@@ -74,19 +76,19 @@ def stored_tokens(store: Store, first_id: int, new_ids: np.ndarray | None) -> No
             return ids
         return ids.with_values(tf.gather_nd(new_ids, tf.stack([tf.gather(folders, ids.value_rowids()), ids.values], 1)))
 
-    return Made(tokens, Feature(INPUTS), Column(store.folder_of))
+    return Computed(tokens, Feature(INPUTS), Column(store.folder_of))
 
 
 def carried_tokens(bytes_of: Callable[[np.ndarray], list[bytes]], dtype: np.dtype) -> Node:
     """Ragged [batch, tokens] that the records don't hold."""
-    return Made(lambda data: _ragged(data, Field(dtype.name)), Extra(bytes_of))
+    return Computed(lambda data: _ragged(data, Field(dtype.name)), Extra(bytes_of))
 
 
 def padded_tokens(tokens: Node, axis: Axis, pad_id: int) -> Node:
     def pad(tokens: tf.RaggedTensor, size: tf.Tensor) -> tf.Tensor:
         return tokens.to_tensor(pad_id, shape=tf.stack([tokens.nrows(tf.int32), size]))
 
-    return Made(pad, tokens, Size(axis))
+    return Computed(pad, tokens, Size(axis))
 
 
 def ctc_targets(tokens: Node, token_lengths: np.ndarray, lengths: np.ndarray, axis: Axis, outputs: np.ndarray) -> Node:
@@ -98,7 +100,7 @@ def ctc_targets(tokens: Node, token_lengths: np.ndarray, lengths: np.ndarray, ax
         per_row = [tf.broadcast_to(values[:, None], tf.shape(tokens)) for values in (token_lengths, own, padded)]
         return tf.stack([tokens, *per_row], axis=-1)
 
-    return Made(targets, tokens, Column(token_lengths), Column(lengths), Size(axis))
+    return Computed(targets, tokens, Column(token_lengths), Column(lengths), Size(axis))
 
 
 def _ragged(data: tf.Tensor, field: Field) -> tf.RaggedTensor:

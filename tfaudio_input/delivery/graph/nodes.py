@@ -54,20 +54,20 @@ class Refused:
         return SettingsError(f"streaming can't serve {self.cause}. {self.remedy}")
 
 
-class Made:
+class Computed:
     """What a function gives for the tensors of other nodes."""
 
     def __init__(self, function: Callable[..., Any], *inputs: "Node") -> None:
         self.function, self.inputs = function, inputs
 
 
-Node = Column | Feature | Extra | Size | RowWeights | Refused | Made
+Node = Column | Feature | Extra | Size | RowWeights | Refused | Computed
 
 
 def leaves(nodes: Iterable[Node]) -> Iterator[Node]:
     """All that the nodes are made of in the end, with repeats."""
     for node in nodes:
-        if isinstance(node, Made):
+        if isinstance(node, Computed):
             yield from leaves(node.inputs)
         else:
             yield node
@@ -75,6 +75,6 @@ def leaves(nodes: Iterable[Node]) -> Iterator[Node]:
 
 def evaluate(node: Node, known: dict[Node, Any]) -> Any:
     """A node's tensor. `known` must hold those of its leaves, and gains those that are made."""
-    if isinstance(node, Made) and node not in known:
+    if isinstance(node, Computed) and node not in known:
         known[node] = node.function(*(evaluate(each, known) for each in node.inputs))
     return known[node]

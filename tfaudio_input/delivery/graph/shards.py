@@ -1,7 +1,7 @@
 """The records of a split, read from their shards, each with its bucket and columns."""
 
 import zlib
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -55,6 +55,7 @@ def records(
     readings = readings[order.rank :: order.world_size]
     first_rows = np.cumsum([0, *(shard.records for _, shard in store.shards)])
     paths = [folder.storage.path(shard.name) for folder, shard in (store.shards[each.shard] for each in readings)]
+    constants: list[Sequence[str | bytes]]
     constants = [paths, [columns.pack(first_rows[each.shard], each.rows, each.buckets) for each in readings]]
     if extra:
         constants.append([_packed_extra(extra, first_rows[each.shard], each.rows) for each in readings])
