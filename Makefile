@@ -12,13 +12,14 @@ test: $(VENV)/.test
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
-	$(BIN)/pytest
+	$(BIN)/pytest --numprocesses=2 --dist=loadfile
 
 bench: $(VENV)/.bench .venv-peers/.done
 	$(BIN)/python -m benchmarks --corpora="$(TFAUDIO_CORPORA)" $(FLAGS)
 
 docs: $(VENV)/.base
 	$(BIN)/python tools/settings_page.py > docs/settings.md
+	$(BIN)/python tools/api_page.py > docs/api.md
 
 $(BIN)/python:
 	$(PYTHON) -m venv $(VENV)

@@ -4,6 +4,7 @@ import re
 import shutil
 import subprocess
 import sys
+import tomllib
 from importlib.util import find_spec
 from pathlib import Path
 
@@ -59,6 +60,15 @@ def test_the_links_lead_somewhere(page):
 
 def test_the_readme_lists_every_page():
     assert [page.name for page in PAGES[1:] if f"docs/{page.name}" not in PAGES[0].read_text()] == []
+
+
+def test_each_dependency_has_its_licence_listed():
+    project = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]
+    extras = [
+        each for name, own in project["optional-dependencies"].items() if name not in ("test", "bench") for each in own
+    ]
+    names = {re.match(r"[\w-]+", each)[0] for each in project["dependencies"] + extras}
+    assert names - set(re.findall(r"[\w-]+", (ROOT / "docs" / "licences.md").read_text())) == set()
 
 
 def test_the_settings_page_is_current():

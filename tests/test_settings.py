@@ -81,6 +81,11 @@ def test_a_records_folder_gives_its_settings(tmp_path):
     assert HParams.load(write_tts(tmp_path, [9, 12])) == tts_hp()
 
 
+def test_help_explains_every_setting():
+    assert [name for name in HParams().to_dict() if f"\n    {name}=" not in HParams.__doc__] == []
+    assert "hop_length=200: a whole number\n        Samples between frames." in HParams.__doc__
+
+
 def test_a_prefix_avoids_a_clash():
     values = flags.FlagValues()
     flags.DEFINE_integer("batch_size", 1, "The user's own.", flag_values=values)

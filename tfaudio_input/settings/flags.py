@@ -26,7 +26,24 @@ class _SettingSerializer(flags.ArgumentSerializer):
 
 
 def define_flags(prefix: str = "", flag_values: flags.FlagValues = flags.FLAGS) -> None:
-    """Defines `--hparams` and one flag per setting, each named `prefix` + its name, for `HParams.from_flags`."""
+    """Defines `--hparams` and one flag per setting, each named `prefix` + its name, for `HParams.from_flags`.
+
+    Args:
+        prefix: Avoids a clash with flags of your own, such as `--batch_size`.
+        flag_values: Where to define them. By default, among absl's global flags.
+
+    Raises:
+        SettingsError: One of these flags exists already.
+
+    Example:
+        >>> from absl import flags
+        >>> from tfaudio_input import HParams, define_flags
+        >>> values = flags.FlagValues()
+        >>> define_flags("data_", values)
+        >>> _ = values(["train.py", "--data_hparams=hifigan", "--data_batch_size=8"])
+        >>> HParams.from_flags(prefix="data_", flag_values=values).batch_size
+        8
+    """
     settings = dataclasses.fields(Settings)
     for name in ["hparams", *(setting.name for setting in settings)]:
         if prefix + name in flag_values:

@@ -1,6 +1,7 @@
 """`HParams`: validated, immutable settings, and the ways to load them."""
 
 import dataclasses
+import inspect
 import math
 import os
 import re
@@ -15,6 +16,7 @@ from absl import flags
 from tfaudio_input.errors import SettingsError, suggest
 from tfaudio_input.settings.declarations import Settings
 from tfaudio_input.settings.flags import given_flags
+from tfaudio_input.settings.help import settings_help
 from tfaudio_input.settings.manifest_file import MANIFEST_NAME, manifest_at
 from tfaudio_input.settings.presets import DEFAULT_PRESET, PRESET_PREFIX, PRESETS
 from tfaudio_input.settings.values import checked, plain
@@ -25,11 +27,25 @@ _DEFAULTS = Settings()
 
 
 class HParams(Settings):
-    """All settings of conversion and batching, under flat names. docs/settings.md lists them.
+    """All settings of conversion and batching, typed, checked and immutable.
+
+    Start from a preset, a TOML file or a records folder with `load`, and change settings with `replace`.
+
+    Args:
+        **values: Settings by name. The others take their defaults, which are the preset `emotion_tts`.
 
     Attributes:
         preset: The name of the preset that the settings start from.
         given: The names of the settings that you set on top of it. A dataset honours each, or says that it can't.
+
+    Raises:
+        SettingsError: A name is unknown, a value is of the wrong type or out of range, or two values contradict.
+
+    Example:
+        >>> from tfaudio_input import HParams
+        >>> hp = HParams.load("tacotron2", batch_size=16)
+        >>> hp.sample_rate, hp.hop_length
+        (22050, 275)
     """
 
     preset: str
@@ -46,7 +62,11 @@ class HParams(Settings):
 
     @classmethod
     def restore(cls, values: Mapping[str, Any], preset: str | None = None, given: Iterable[str] = ()) -> Self:
-        """Settings as a manifest keeps them. Those that `values` lacks take their defaults."""
+        """Settings as a manifest keeps them. Those that `values` lacks take their defaults.
+
+        Args:
+            preset, given: The attributes of these names.
+        """
         hp = cls(**values)
         vars(hp).update(preset=preset if preset in PRESETS else DEFAULT_PRESET, given=frozenset(given))
         return hp
@@ -55,7 +75,12 @@ class HParams(Settings):
     def load(cls, source: str | os.PathLike[str] = PRESET_PREFIX + DEFAULT_PRESET, /, **overrides: Any) -> Self:
         """The settings of a preset, a TOML file or a records folder, with `overrides` on top.
 
-        Where a records folder is named like a preset, write "./speaker" for the one or "preset:speaker" for the other.
+        Args:
+            source: Where a records folder is named like a preset, write "./speaker" or "preset:speaker".
+            **overrides: Settings by name.
+
+        Raises:
+            SettingsError: The source can't be found or read, or a setting is not valid.
 
         Example:
             >>> HParams.load("hifigan", batch_size=8).hop_length
@@ -72,18 +97,28 @@ class HParams(Settings):
         prefix: str = "",
         flag_values: flags.FlagValues = flags.FLAGS,
     ) -> Self:
-        """The settings that `--hparams` names (else `default`), with the flags from `define_flags` on top."""
+        """The settings that `--hparams` names (else `default`), with the flags from `define_flags` on top.
+
+        Args:
+            default: A preset, a TOML file or a records folder.
+            prefix, flag_values: As given to `define_flags`, whose example shows both.
+        """
         source, overrides = given_flags(default, prefix, flag_values)
         return cls.load(source, **overrides)
 
     def replace(self, **changes: Any) -> Self:
-        """A copy with some settings changed."""
+        """A copy with some settings changed, each of the `changes` by name.
+
+        Example:
+            >>> hp.replace(max_frames=None).batch_size
+            16
+        """
         return self.restore(_layered(self.to_dict(), changes), self.preset, self.given | _given(changes))
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Writes a TOML file from which `HParams.load` gives these settings back, to keep beside a model.
 
-        It names the preset, and lists the settings that you gave or that differ from it.
+        The file at `path` names the preset, and lists the settings that you gave or that differ from it.
 
         Example:
             >>> HParams.load("hifigan", num_mels=100).save("model/settings.toml")
@@ -103,12 +138,12 @@ class HParams(Settings):
         file.write_text(tomli_w.dumps({"preset": self.preset, **values}), encoding="utf-8")
 
     def to_dict(self, *groups: str) -> dict[str, Any]:
-        """JSON-ready values of all settings, or of those in the given groups."""
+        """JSON-ready values of all settings, or of those in the given `groups`, such as "spectrogram"."""
         names = [name for name, setting in _DECLARED.items() if not groups or setting.metadata["group"] in groups]
         return {name: plain(getattr(self, name)) for name in names}
 
     def non_default(self, *groups: str) -> dict[str, Any]:
-        """The part of `to_dict` that differs from the defaults.
+        """The part of `to_dict(*groups)` that differs from the defaults.
 
         Fingerprints hash this, so a new setting changes none of them. In return, a default never changes.
         """
@@ -213,6 +248,9 @@ class HParams(Settings):
             re.compile(self.label_pattern or "")
         except re.error as error:
             raise SettingsError(f"label_pattern={self.label_pattern!r} is no regular expression: {error}.") from None
+
+
+HParams.__doc__ = f"{inspect.cleandoc(HParams.__doc__ or '')}\n\n{settings_help()}"
 
 
 def _given(values: Mapping[str, Any]) -> frozenset[str]:
