@@ -64,10 +64,8 @@ def test_the_readme_lists_every_page():
 
 def test_each_dependency_has_its_licence_listed():
     project = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]
-    extras = [
-        each for name, own in project["optional-dependencies"].items() if name not in ("test", "bench") for each in own
-    ]
-    names = {re.match(r"[\w-]+", each)[0] for each in project["dependencies"] + extras}
+    extras = [own for name, own in project["optional-dependencies"].items() if name not in ("test", "bench")]
+    names = {re.match(r"[\w-]+", each)[0] for own in [project["dependencies"], *extras] for each in own}
     assert names - set(re.findall(r"[\w-]+", (ROOT / "docs" / "licences.md").read_text())) == set()
 
 

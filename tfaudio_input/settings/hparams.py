@@ -101,7 +101,15 @@ class HParams(Settings):
 
         Args:
             default: A preset, a TOML file or a records folder.
-            prefix, flag_values: As given to `define_flags`, whose example shows both.
+            prefix, flag_values: As given to `define_flags`.
+
+        Example:
+            >>> from absl import flags
+            >>> from tfaudio_input import define_flags
+            >>> define_flags(flag_values=(values := flags.FlagValues()))
+            >>> _ = values(["train.py", "--batch_size=8"])
+            >>> HParams.from_flags("hifigan", flag_values=values).batch_size
+            8
         """
         source, overrides = given_flags(default, prefix, flag_values)
         return cls.load(source, **overrides)
@@ -138,7 +146,12 @@ class HParams(Settings):
         file.write_text(tomli_w.dumps({"preset": self.preset, **values}), encoding="utf-8")
 
     def to_dict(self, *groups: str) -> dict[str, Any]:
-        """JSON-ready values of all settings, or of those in the given `groups`, such as "spectrogram"."""
+        """JSON-ready values of all settings, or of those in the given `groups`, such as "spectrogram".
+
+        Example:
+            >>> hp.to_dict("audio")
+            {'sample_rate': 22050, 'channels': 1}
+        """
         names = [name for name, setting in _DECLARED.items() if not groups or setting.metadata["group"] in groups]
         return {name: plain(getattr(self, name)) for name in names}
 
