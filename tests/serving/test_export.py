@@ -25,6 +25,7 @@ SETTINGS = {
     "whisper": HParams.load("whisper", pad_to_seconds=2),
     "mfcc": MFCC.replace(window="hamming"),
     "normalized": KALDI,
+    "rounded": KALDI,
 }
 MEAN, DEVIATION = np.linspace(5, 15, 80), np.linspace(1, 4, 80)
 SAMPLES, LENGTHS = speech_batch(KALDI)
@@ -37,6 +38,8 @@ def model_of_all(for_litert=False):
         arguments = {"use_fft": not (for_litert and hp.n_fft == 400)}
         if name == "normalized":
             arguments |= {"transforms": [Normalize("training", True), Normalize()], "statistics": (MEAN, DEVIATION)}
+        if name == "rounded":
+            arguments |= {"round_to_int16": True}
         layer = FeatureLayer(hp, **arguments)
         outputs[name] = layer(samples, lengths)
     return keras.Model({"samples": samples, "lengths": lengths}, outputs | {"counts": layer.frame_counts(lengths)})
@@ -46,7 +49,7 @@ def assert_right(outputs, samples, lengths, note):
     counts = frame_counts(KALDI, lengths)
     np.testing.assert_array_equal(outputs["counts"], counts)
     for name, hp in SETTINGS.items():
-        expected = converted(hp, samples, lengths)
+        expected = converted(hp, np.rint(samples * 32768) / 32768 if name == "rounded" else samples, lengths)
         for row in np.flatnonzero(counts) if name == "normalized" else ():
             real = expected[row, : counts[row]]
             real[:] = (real - real.mean(axis=0)) / DEVIATION

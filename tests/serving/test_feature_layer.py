@@ -147,6 +147,7 @@ def test_a_dataset_of_other_features_is_refused(records):
         (KALDI.replace(dither=1), {}, "dither=1"),
         (KALDI.replace(loudness_lufs=-23), {}, "loudness_lufs=-23"),
         ("kaldi", {}, "HParams.load"),
+        (KALDI, {"stored_peak": 0.5}, "needs round_to_int16"),
         (KALDI, {"dtype": "float16"}, "float32"),
         (KALDI, {"transforms": [Apply(np.negative, "features", training_only=False)]}, "can't run Apply"),
         (KALDI, {"transforms": [Normalize("training")]}, r"data\.statistics"),
@@ -212,3 +213,18 @@ def test_whisper_batches_of_recognition_are_the_layers(tmp_path):
     samples, lengths = clips_of(batch["uid"], hp)
     np.testing.assert_allclose(layer(samples, lengths), batch["features"], atol=1e-3)
     np.testing.assert_array_equal(layer.frame_counts(lengths), batch["lengths"])
+
+
+@pytest.mark.parametrize(
+    ("stored", "served"),
+    [({}, {}), ({"peak": 0.1}, {}), ({}, {"peak": 0.9}), ({"waveform_dtype": "float32"}, {}), ({"store": ["mel"]}, {})],
+)
+def test_a_served_layer_has_the_rounding_that_training_had(tmp_path, stored, served):
+    """Telephone speech has nothing above 4 kHz but the noise of the stored waveform's rounding."""
+    hp = HParams.load("asr", batch_size=1, **stored)
+    clip = (speech_batch(hp.replace(sample_rate=8000), [8000])[0][0], 8000)
+    convert([{"uid": "call", "audio": clip, "text": "hi", "split": "test"}], tmp_path, hp)
+    data = ASRDataSet(hp.replace(**served), tmp_path)
+    layer = keras.saving.deserialize_keras_object(keras.saving.serialize_keras_object(FeatureLayer.from_dataset(data)))
+    misses = np.abs(layer(load_audio(clip, hp)[None]) - next(data.batches("test"))["features"])
+    assert misses.mean() < 5e-3

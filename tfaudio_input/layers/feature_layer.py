@@ -12,9 +12,9 @@ from tfaudio_input.errors import BadInputError, SettingsError
 from tfaudio_input.features.framing import frame_counts
 from tfaudio_input.layers import frames
 from tfaudio_input.layers.frames import Tensor
-from tfaudio_input.layers.mels import Mels, above_whisper_floor, zero_padded
+from tfaudio_input.layers.mels import Mels, above_whisper_floor, as_int16, zero_padded
 from tfaudio_input.layers.normalization import checked_statistics, normalizations_among, normalized
-from tfaudio_input.records.schema import MEL
+from tfaudio_input.records.schema import MEL, WAVEFORM
 from tfaudio_input.settings import HParams
 from tfaudio_input.transforms.base import Transform, checked_transforms
 from tfaudio_input.transforms.tables import from_tables
@@ -37,6 +37,9 @@ class FeatureLayer(keras.layers.Layer):
         statistics: `data.statistics()`, for `Normalize(over="training")`. They are saved with the layer.
         use_fft: False makes the Fourier transform a matrix product, which is slower. LiteRT needs that where `hp.n_fft`
             is no power of two.
+        round_to_int16: Rounds and clips the samples as records store them. Mels that were computed from such waveforms
+            have the rounding's noise in their quiet bands, and a model expects it. No gradient passes.
+        stored_peak: The `peak` of those records, to which each row is scaled before it is rounded.
 
     Attributes:
         hp: Those of the settings that decide the features. They are saved with the layer, and suit `load_audio`.
@@ -54,6 +57,8 @@ class FeatureLayer(keras.layers.Layer):
         *,
         statistics: Iterable[ArrayLike] | None = None,
         use_fft: bool = True,
+        round_to_int16: bool = False,
+        stored_peak: float | None = None,
         **kwargs: Any,
     ) -> None:
         # Half precision would drown quiet bands in rounding, and overflow on Kaldi's powers.
@@ -65,19 +70,29 @@ class FeatureLayer(keras.layers.Layer):
         given = from_tables(hp.transforms) if transforms is None else checked_transforms(transforms)
         self._normalizations = normalizations_among(given)
         self._statistics = checked_statistics(statistics, self._normalizations, hp.mel_width)
-        self._use_fft = use_fft
+        if stored_peak is not None and not (round_to_int16 and 0 < stored_peak <= 1):
+            raise SettingsError(f"stored_peak={stored_peak} needs round_to_int16=True, and a value up to 1.")
+        self._use_fft, self._round_to_int16, self._stored_peak = use_fft, round_to_int16, stored_peak
         self._mels = Mels(hp, use_fft)
         self._fixed_samples = round((hp.pad_to_seconds or 0) * hp.sample_rate)
 
     @classmethod
     def from_dataset(cls, data: "DataSet", **kwargs: Any) -> Self:
-        """The layer that gives what this dataset's validation batches hold: its settings, transforms and statistics."""
+        """The layer that gives what this dataset's validation batches hold.
+
+        It takes the settings, the transforms, the statistics, and the rounding of int16 waveforms if the dataset
+        computes its mels from such. `kwargs` go to the constructor.
+        """
         served = list(data.feature_fields())
         if served and MEL not in served:
             raise SettingsError(f"FeatureLayer makes mels, but this dataset serves {', '.join(served)}.")
         hp = data.hp if "pad_to_seconds" in data.used_settings() else data.hp.replace(pad_to_seconds=None)
         normalizations = normalizations_among(data.transforms.transforms)
         statistics = data.statistics(MEL) if any(each.over == "training" for each in normalizations) else None
+        if data.fields.is_computed(MEL) and data.store.schema[WAVEFORM].stored_as == "int16":
+            kwargs.setdefault("round_to_int16", True)
+        if kwargs.get("round_to_int16"):
+            kwargs.setdefault("stored_peak", data.store.folders[0].manifest.hp.peak)
         return cls(hp, normalizations, statistics=statistics, **kwargs)
 
     def call(self, samples: Tensor, lengths: Tensor | None = None) -> Tensor:
@@ -93,6 +108,8 @@ class FeatureLayer(keras.layers.Layer):
             lengths = ops.zeros((batch,), "int32") + width
         lengths = ops.maximum(ops.minimum(ops.cast(lengths, "int32"), width), 0)
         samples = ops.cast(samples, "float32")
+        if self._round_to_int16:
+            samples = as_int16(samples, lengths, self._stored_peak)
         mels = self._of_fixed_length(samples, lengths) if self._fixed_samples else self._of_own_length(samples, lengths)
         if self._normalizations:
             is_real = self._is_real(ops.arange(ops.shape(mels)[1], dtype="int32"), lengths)
@@ -121,6 +138,8 @@ class FeatureLayer(keras.layers.Layer):
             "transforms": [{"type": "Normalize", **dataclasses.asdict(each)} for each in self._normalizations],
             "statistics": self._statistics and [values.tolist() for values in self._statistics],
             "use_fft": self._use_fft,
+            "round_to_int16": self._round_to_int16,
+            "stored_peak": self._stored_peak,
         }
 
     @classmethod
@@ -185,7 +204,10 @@ def _settings_of_features(hp: HParams) -> dict[str, Any]:
 
 def _check_settings(hp: HParams) -> None:
     if not isinstance(hp, HParams):
-        raise SettingsError(f"FeatureLayer takes an HParams, and not {hp!r}. Make one with HParams.load.")
+        raise SettingsError(
+            f"FeatureLayer takes an HParams, and not a {type(hp).__name__}. "
+            "Make one with HParams.load, or use FeatureLayer.from_dataset(data)."
+        )
     if hp.dither:
         raise SettingsError(
             f"FeatureLayer adds no noise, but dither={hp.dither:g}. Give it hp.replace(dither=0), as is usual to serve."

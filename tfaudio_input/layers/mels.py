@@ -10,6 +10,7 @@ from tfaudio_input.features.compression import WHISPER_RANGE, Compression
 from tfaudio_input.features.framing import Framing, window_of
 from tfaudio_input.features.mel import cepstral_transform, mel_filters
 from tfaudio_input.layers.frames import Frames, Tensor
+from tfaudio_input.records.schema import PCM_SCALE
 from tfaudio_input.settings import HParams
 
 _SMALLEST, _LARGEST = float(np.finfo(np.float32).tiny), float(np.finfo(np.float32).max)
@@ -37,8 +38,7 @@ class Mels:
         gains = ops.ones_like(lengths, "float32")
         if hp.peak is not None:
             measured = _emphasized(samples, hp.preemphasis) if hp.peak_after_preemphasis else samples
-            peaks = ops.max(ops.abs(zero_padded(measured, lengths)), axis=1, keepdims=True)
-            gains = ops.where(peaks < MIN_AMPLITUDE, gains, hp.peak / ops.maximum(peaks, MIN_AMPLITUDE))
+            gains = _gains_to(hp.peak, measured, lengths)
         if hp.min_rms_db is not None:
             energies = ops.sum(ops.square(zero_padded(samples, lengths)), axis=1, keepdims=True)
             rms = ops.sqrt(energies / ops.cast(ops.maximum(lengths, 1), "float32"))
@@ -100,10 +100,23 @@ def zero_padded(samples: Tensor, lengths: Tensor) -> Tensor:
     return ops.where(ops.arange(ops.shape(samples)[1], dtype="int32") < lengths, samples, 0.0)
 
 
+def as_int16(samples: Tensor, lengths: Tensor, peak: float | None) -> Tensor:
+    """The floats that a record would give back, after each row was scaled to `peak`. `lengths` is [batch]."""
+    if peak is not None:
+        samples = samples * _gains_to(peak, ops.pad(samples, [(0, 0), (0, 1)]), lengths[:, None])  # It may be empty.
+    return ops.clip(ops.round(samples * PCM_SCALE), -PCM_SCALE, PCM_SCALE - 1) / PCM_SCALE
+
+
 def above_whisper_floor(mels: Tensor, is_real: Tensor) -> Tensor:
     """Raises each row to the floor that follows from its real frames. `is_real` is [batch, frames, 1]."""
     highest = ops.where(is_real, ops.max(mels, axis=2, keepdims=True), -math.inf)
     return ops.maximum(mels, ops.max(highest, axis=1, keepdims=True) - WHISPER_RANGE)
+
+
+def _gains_to(peak: float, samples: Tensor, lengths: Tensor) -> Tensor:
+    """[batch, 1], which is 1 for silence."""
+    peaks = ops.max(ops.abs(zero_padded(samples, lengths)), axis=1, keepdims=True)
+    return ops.where(peaks < MIN_AMPLITUDE, 1.0, peak / ops.maximum(peaks, MIN_AMPLITUDE))
 
 
 def _emphasized(samples: Tensor, k: float) -> Tensor:
