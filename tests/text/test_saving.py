@@ -7,7 +7,7 @@ import fsspec
 import pytest
 
 from tests.helpers import tts_examples, tts_hp
-from tfaudio_input import Records, TextEncoder, TFAudioError, write_records
+from tfaudio_input import HParams, Records, TextEncoder, TFAudioError, TFDataSet, write_records
 
 
 def write(folder, text="Grüß dich, 世界", **options):
@@ -65,3 +65,11 @@ def test_what_holds_no_encoder_is_named(tmp_path):
     ]:
         with pytest.raises(TFAudioError, match=message):
             TextEncoder.load(tmp_path / name)
+
+
+def test_a_folder_that_was_converted_with_blanks_gives_the_ids_of_its_batches(tmp_path):
+    hp = tts_hp(intersperse_blanks=True)
+    write_records([{**each, "inputs": None, "text": "Hi!"} for each in tts_examples([9, 9], hp)], tmp_path, hp)
+    batch = next(TFDataSet(HParams.load(tmp_path, batch_size=1), tmp_path).batches("all"))
+    assert TextEncoder.load(tmp_path).encode("Hi!").tolist() == batch["inputs"][0].tolist()
+    assert batch["input_lengths"][0] == 9

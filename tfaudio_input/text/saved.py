@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from tfaudio_input.errors import RecordsError, SettingsError
-from tfaudio_input.settings.manifest_file import MANIFEST_NAME, decode_manifest
+from tfaudio_input.settings.manifest_file import MANIFEST_NAME, decode_manifest, manifest_at
 from tfaudio_input.text.probes import check_probes
 
 _KEY = "text_encoder"  # In a manifest and in an encoder's own file alike.
@@ -26,12 +26,15 @@ def read_encoder(path: str | os.PathLike[str], tokenizer: Callable[[str], Any] |
     try:
         filesystem, key = fsspec.url_to_fs(url)
         if not filesystem.isfile(key):
-            url, key = (f"{each.rstrip('/')}/{MANIFEST_NAME}" for each in (url, key))
-        data = filesystem.cat_file(key)
-        content = json.loads(data)
-        if "checksum" in content:
-            content = decode_manifest(data)
+            content = manifest_at(url)
+        else:
+            data = filesystem.cat_file(key)
+            content = json.loads(data)
+            if "checksum" in content:  # The manifest itself was named.
+                content = decode_manifest(data)
         encoder = content[_KEY]
+        if encoder and content.get("settings", {}).get("intersperse_blanks"):
+            encoder = {**encoder, "intersperse_blanks": True}  # As in the batches under the folder's own settings.
     except (OSError, ValueError, KeyError, TypeError, ImportError, RecursionError) as error:
         raise RecordsError(
             f"Can't read a text encoder from {url} ({error!r}). "
