@@ -7,6 +7,7 @@ import numpy as np
 from tfaudio_input.errors import SettingsError
 from tfaudio_input.features.compression import Compression
 from tfaudio_input.features.framing import Framing, window_of
+from tfaudio_input.features.librosa_import import load_librosa
 from tfaudio_input.features.mel import mel_filters
 from tfaudio_input.settings import HParams
 
@@ -60,8 +61,7 @@ def _spread_over_bins(mels: np.ndarray, hp: HParams) -> np.ndarray:
 
 
 def _with_consistent_phase(magnitude: np.ndarray, hp: HParams, iterations: int) -> np.ndarray:
-    import librosa  # Takes seconds to load, and conversion imports this package.
-
+    librosa = load_librosa()
     stft: dict[str, Any] = {name: getattr(hp, name) for name in ("n_fft", "win_length", "hop_length")}
     stft["window"] = window_of(hp)
     waveform = librosa.griffinlim(magnitude.T, n_iter=iterations, center=False, random_state=0, **stft)
