@@ -152,14 +152,14 @@ class TFDataSet(DataSet):
             filters[f"over max_frames={hp.max_frames}"] = frames > hp.max_frames
         if hp.length_rounding == "trim":
             filters[f"under outputs_per_step={hp.outputs_per_step}"] = frames < hp.outputs_per_step
+        if DURATIONS in served.prosody:  # First, since a record whose TextGrid was rejected lacks its phones too.
+            filters["without durations"] = self.fields.lengths(DURATIONS) == 0
         if INPUTS in self.fields:
             symbols = self.fields.lengths(INPUTS)
             if INPUTS in served.names or hp.bucket_by == "text":
                 filters["without text"] = symbols == 0
             reason = f"under short_text_symbols={hp.short_text_symbols} with over {hp.short_text_max_frames} frames"
             filters[reason] = (symbols > 0) & (symbols < hp.short_text_symbols) & (frames > hp.short_text_max_frames)
-        if DURATIONS in served.prosody:
-            filters["without durations"] = self.fields.lengths(DURATIONS) == 0
         longest = self._lengths.keys["spec_lengths"]
         if self._sped:
             longest = np.maximum(longest, self._sped.keys["spec_lengths"].max(axis=0))
