@@ -62,6 +62,11 @@ def main(folder):
         with pytest.raises(Exception, match="do not fit these targets"):
             keras.models.load_model(file).evaluate(wrong.keras("valid"), verbose=0)
     features, targets = next(data.generator())
+    with pytest.raises(Exception, match="Leave the softmax out"):
+        float(CTCLoss(data.blank_id)(targets, keras.ops.softmax(model(features))))
+    with_spare_class = keras.ops.pad(model(features), [(0, 0), (0, 0), (0, 1)])
+    with pytest.raises(Exception, match="do not fit these targets"):  # No text has that id, but decode expects ours.
+        float(CTCLoss(data.num_classes)(targets, with_spare_class))
     with pytest.raises(ValueError, match="expected to be a tensor of shape"):
         keras.losses.CTC()(targets, model(features))
 

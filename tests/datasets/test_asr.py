@@ -194,3 +194,14 @@ def test_a_model_transcribes_a_joined_folder_that_has_no_text(folder, tmp_path):
 def test_mistakes_are_named(folder, arguments, message):
     with pytest.raises(TFAudioError, match=message):
         ASRDataSet(HP, folder, **arguments)
+
+
+@pytest.mark.parametrize("function", [lambda n: max(n // 2, 1), lambda n: int(n / 2), lambda n: n / 2, 2])
+def test_output_lengths_that_are_no_function_of_arrays_get_an_example(folder, function):
+    with pytest.raises(TFAudioError, match="turns an array of lengths into whole numbers"):
+        ASRDataSet(HP, folder, output_lengths=function)
+
+
+def test_a_limit_in_frames_names_the_setting_that_works(folder, caplog):
+    ASRDataSet(HP.replace(max_frames=50), folder)
+    assert "ignores max_frames=50: max_seconds limits" in caplog.text

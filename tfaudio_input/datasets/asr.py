@@ -152,12 +152,13 @@ class ASRDataSet(DataSet):
         lengths = np.unique(np.append(self._lengths, self._features.size or 0)).astype(np.int64)
         if function is None:
             return np.stack([lengths, lengths // (self.hp.subsampling or 1)])
-        outputs = np.asarray(function(lengths.copy()) if callable(function) else function)
+        remedy = "Give a function that turns an array of lengths into whole numbers, such as lambda n: (n - 3) // 4."
+        try:
+            outputs = np.asarray(function(lengths.copy()))
+        except (TypeError, ValueError) as error:  # As from max, int or math.ceil, which take single numbers.
+            raise SettingsError(f"output_lengths failed on an array with {error!r}. {remedy}") from error
         if outputs.shape != lengths.shape or outputs.dtype.kind not in "iu" or (np.diff(outputs) < 0).any():
-            raise SettingsError(
-                f"output_lengths gave {outputs!r:.80} for {lengths!r:.80}. "
-                "Give a function that turns an array of lengths into whole numbers, such as lambda n: (n - 3) // 4."
-            )
+            raise SettingsError(f"output_lengths gave {outputs.tolist()!r:.60} for {lengths.tolist()!r:.60}. {remedy}")
         return np.stack([lengths, np.maximum(outputs, 0)])
 
     def output_lengths(self, lengths: ArrayLike) -> np.ndarray:
@@ -196,6 +197,7 @@ class ASRDataSet(DataSet):
 
     def idle_settings(self) -> dict[str, str]:
         idle = idle_bucket_settings(self.hp)
+        idle |= {f"{end}_frames": f"{end}_seconds limits the length here" for end in ("min", "max")}
         if self._arguments["outputs"]:
             idle["subsampling"] = "output_lengths= replaces it"
         if self._tokens.tokenizer:

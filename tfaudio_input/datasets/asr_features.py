@@ -107,7 +107,7 @@ class ASRFeatures:
         else:
             return
         if not fields.has_waveforms or store.schema[WAVEFORM].stored_as:
-            held = "int16 waveforms would miss Whisper's mel by up to 0.02" if fields.has_waveforms else None
+            held = "int16 waveforms would miss Whisper's mel in quiet bands" if fields.has_waveforms else None
             raise SettingsError(
                 f"{store.url}: {problem}, and {held or 'there are no waveforms'}. "
                 f"Convert the corpus into a new folder with --hparams=whisper {remedy}."

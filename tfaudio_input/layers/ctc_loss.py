@@ -11,6 +11,7 @@ _MISMATCH = (
     "CTCLoss: the logits do not fit these targets. Their length must be that of the features // subsampling, or one "
     "more; for any other, give ASRDataSet output_lengths=. They need data.num_classes classes, and data.blank_id."
 )
+_NOT_LOGITS = "CTCLoss takes logits, but the model gives probabilities. Leave the softmax out of its last layer."
 
 
 @keras.saving.register_keras_serializable("tfaudio_input")
@@ -19,8 +20,8 @@ class CTCLoss(keras.losses.Loss):
 
     `keras.losses.CTC` takes padded frames for speech, and the id 0 for padding. This one is told both lengths.
 
-    `y_pred` is logits [batch, outputs, classes]. `y_true` is [batch, tokens, 4]: each token, and then, repeated along
-    the row, the number of its tokens, of its real outputs, and of the padded batch's outputs.
+    `y_pred` is logits [batch, outputs, classes]. `y_true` is [batch, tokens, 4]: the tokens, padded with the blank,
+    and then, repeated along the row, the number of its tokens, of its real outputs, and of the padded batch's outputs.
 
     Args:
         blank_id: The dataset's.
@@ -51,12 +52,15 @@ class CTCLoss(keras.losses.Loss):
         tokens, token_lengths, lengths, padded = targets[:, :, 0], targets[:, 0, 1], targets[:, 0, 2], targets[:, 0, 3]
         outputs, classes = ops.shape(y_pred)[1], y_pred.shape[-1]
         is_real = ops.expand_dims(ops.arange(ops.shape(tokens)[1]), 0) < ops.expand_dims(token_lengths, 1)
-        has_wrong_ids = ops.any(is_real & ((tokens == self.blank_id) | (tokens >= classes)), axis=1)
+        has_wrong_ids = ops.any(ops.equal(is_real, tokens == self.blank_id) | (tokens >= classes), axis=1)
         is_wrong = has_wrong_ids | (outputs < padded) | (outputs > padded + 1)
-        _refuse_if(ops.any(is_wrong & (padded > 1)))  # Keras builds a torch model on targets that are all ones.
+        is_data = padded > 1  # Keras builds a torch model on targets that are all ones.
+        _refuse_if(ops.any(is_wrong & is_data), _MISMATCH)
+        has_softmax = ops.all(y_pred >= 0) & ops.all(ops.abs(ops.sum(y_pred, axis=2) - 1) < 0.01) & ops.any(is_data)
+        _refuse_if(has_softmax, _NOT_LOGITS)
         tokens = ops.minimum(tokens, classes - 1)
         losses = ops.ctc_loss(tokens, y_pred, token_lengths, ops.minimum(lengths, outputs), self.blank_id)
-        return ops.where(is_wrong, float("nan"), losses)  # XLA drops TensorFlow's assertions.
+        return ops.where(is_wrong | has_softmax, float("nan"), losses)  # XLA drops TensorFlow's assertions.
 
 
 def _of_any_size(batch: Any) -> Any:
@@ -68,16 +72,16 @@ def _of_any_size(batch: Any) -> Any:
     return tf.compat.v1.placeholder_with_default(batch, [None, None, batch.shape[-1]])
 
 
-def _refuse_if(is_wrong: Any) -> None:
+def _refuse_if(is_wrong: Any, message: str) -> None:
     """Raises while the model runs, for which Keras has no operation of its own."""
 
     def refuse() -> None:
-        raise SettingsError(_MISMATCH)
+        raise SettingsError(message)
 
     if keras.backend.backend() == "tensorflow":
         import tensorflow as tf
 
-        tf.debugging.Assert(~is_wrong, [_MISMATCH])
+        tf.debugging.Assert(~is_wrong, [message])
     elif keras.backend.backend() == "jax":
         import jax
 
