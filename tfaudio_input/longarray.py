@@ -3,6 +3,7 @@
 import math
 import os
 import tempfile
+import threading
 import weakref
 from collections.abc import Iterable, Iterator
 
@@ -13,13 +14,14 @@ MAX_MEMORY_BYTES = 1 << 26
 
 
 class DiskArray:
-    """Rows in an unnamed temporary file. Unlike a memory map, it keeps no pages resident."""
+    """Rows in an unnamed temporary file. Unlike a memory map, it keeps no pages resident. Threads may share it."""
 
     def __init__(self, dtype: np.dtype, row_shape: tuple[int, ...]) -> None:
         self.dtype = dtype
         self.shape = (0, *row_shape)
         self._row_bytes = dtype.itemsize * math.prod(row_shape)
         self._file = tempfile.TemporaryFile()  # noqa: SIM115 (it lives as long as the array)
+        self._seeking = threading.Lock()
         weakref.finalize(self, self._file.close)
 
     @property
@@ -34,16 +36,18 @@ class DiskArray:
         return self.shape[0]
 
     def append(self, rows: np.ndarray) -> None:
-        self._file.seek(0, os.SEEK_END)
-        self._file.write(np.ascontiguousarray(rows, self.dtype).reshape(-1).view(np.uint8).data)
-        self._file.flush()  # A full disk shows here, not at some later read.
-        self.shape = (len(self) + len(rows), *self.shape[1:])
+        with self._seeking:
+            self._file.seek(0, os.SEEK_END)
+            self._file.write(np.ascontiguousarray(rows, self.dtype).reshape(-1).view(np.uint8).data)
+            self._file.flush()  # A full disk shows here, not at some later read.
+            self.shape = (len(self) + len(rows), *self.shape[1:])
 
     def __getitem__(self, rows: slice) -> np.ndarray:
         start, stop, _ = rows.indices(len(self))
         values = np.empty((max(stop - start, 0), *self.shape[1:]), self.dtype)
-        self._file.seek(start * self._row_bytes)
-        self._file.readinto(values.reshape(-1).view(np.uint8).data)
+        with self._seeking:
+            self._file.seek(start * self._row_bytes)
+            self._file.readinto(values.reshape(-1).view(np.uint8).data)
         return values
 
 

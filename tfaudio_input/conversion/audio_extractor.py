@@ -38,7 +38,6 @@ class AudioFeatures:
             [samples, 2]. A song has only a "stem_<name>" [samples, channels] for each stem.
         num_samples: The length at `hp.sample_rate`, after trimming.
         trim_start: The samples that trimming cut from the start.
-        recording_seconds: The length of the whole file.
         audio_hash: A non-zero 64-bit hash of the source samples, whatever their file format and the settings.
         start_ms: Where the stretch that was read begins in its file, before trimming.
         end_ms: Where it ends. For a song, in its longest stem.
@@ -49,7 +48,6 @@ class AudioFeatures:
     fields: dict[str, LongArray]
     num_samples: int
     trim_start: int
-    recording_seconds: float
     audio_hash: int
     start_ms: int
     end_ms: int
@@ -93,13 +91,16 @@ class AudioExtractor:
             fields=fields,
             num_samples=num_samples,
             trim_start=trim_start,
-            recording_seconds=max(r.num_samples / r.rate for r in map(self._recording, utterance.audio_files)),
             audio_hash=meter.audio_hash,
             start_ms=start_ms,
             end_ms=end_ms,
             peak=meter.peak,
             clipped_share=meter.clipped_share,
         )
+
+    def recording_seconds(self, utterance: Utterance) -> float:
+        """The length of the whole file that the last utterance came from. For a song, of its longest stem."""
+        return max(self._recording(path).seconds() for path in utterance.audio_files)
 
     def _speech(
         self, path: AudioSource, utterance: Utterance, meter: SourceMeter
@@ -155,15 +156,21 @@ class AudioExtractor:
         return round(1000 * min(times)), round(1000 * max(times))
 
     def _recording(self, path: AudioSource) -> Recording:
-        if path not in self._recordings:
-            try:
-                self._recordings[path] = Recording(path, self._parts)
-            except UnusableAudioError as error:
-                self._recordings[path] = str(error)
-        recording = self._recordings[path]
+        recording = self._open(path)
         if isinstance(recording, str):
             raise UnusableAudioError(recording)
         return recording
+
+    def _open(self, path: AudioSource) -> Recording | str:
+        if path not in self._recordings:
+            try:
+                self._recordings[path] = self._new_recording(path)
+            except UnusableAudioError as error:
+                self._recordings[path] = str(error)
+        return self._recordings[path]
+
+    def _new_recording(self, source: AudioSource) -> Recording:
+        return Recording(source, self._parts)
 
     def _close_all_but(self, paths: list[AudioSource]) -> None:
         for path in self._recordings.keys() - set(paths):

@@ -4,6 +4,7 @@ import contextlib
 import os
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import BinaryIO
 
@@ -13,6 +14,7 @@ from tfaudio_input.conversion.alignments import AlignedUtterance, put_alignment
 from tfaudio_input.conversion.audio_extractor import AudioExtractor
 from tfaudio_input.conversion.labels import Labeller
 from tfaudio_input.conversion.record import Record
+from tfaudio_input.conversion.segment_extractor import SegmentExtractor
 from tfaudio_input.conversion.shards import ShardResult, ShardTarget, ShardWriter, write_shard
 from tfaudio_input.corpus import Utterance
 from tfaudio_input.corpus.containers.part_reader import PartReader
@@ -41,15 +43,26 @@ class Recipe:
     labeller: Labeller
     encoder: TextEncoder | None
 
-    def convert(self, utterances: Sequence[Utterance], target: ShardTarget) -> ShardResult:
-        with hashed_audio(utterances) as (hashes, parts):
+    def convert(self, utterances: Sequence[Utterance], target: ShardTarget, known: Hashes, threads: int) -> ShardResult:
+        """Writes one shard, without hashing the `known` files again. `threads` share one recording's segments."""
+        with hashed_audio(utterances, known) as (hashes, parts):
             source = self._fingerprint(utterances, hashes)
-            return write_shard(target, source, lambda writer: self._fill(utterances, hashes, parts, writer))
+            if threads > 1:
+                # A file that proves damaged loses all its segments, so the shard is then begun again.
+                with contextlib.suppress(BadInputError):
+                    return write_shard(
+                        target, source, partial(self._fill_in_threads, utterances, hashes, parts, threads)
+                    )
+            with AudioExtractor(self.hp, parts) as extractor:
+                return write_shard(target, source, partial(self._fill, utterances, hashes, extractor))
 
     def fingerprint(self, utterances: Sequence[Utterance]) -> str:
         """A hash of all that the shard's bytes depend on: contents count, paths and times don't."""
+        return self.fingerprint_and_hashes(utterances)[0]
+
+    def fingerprint_and_hashes(self, utterances: Sequence[Utterance]) -> tuple[str, Hashes]:
         with hashed_audio(utterances) as (hashes, _):
-            return self._fingerprint(utterances, hashes)
+            return self._fingerprint(utterances, hashes), hashes
 
     def _fingerprint(self, utterances: Sequence[Utterance], hashes: Hashes) -> str:
         labeller, symbols = self.labeller, self.encoder and self.encoder.to_dict()
@@ -72,13 +85,21 @@ class Recipe:
                 return self.encoder.encode(utterance.text).tolist()
         return None
 
-    def _fill(self, utterances: Sequence[Utterance], hashes: Hashes, parts: PartReader, writer: ShardWriter) -> None:
-        with AudioExtractor(self.hp, parts) as extractor:
-            for position, utterance in enumerate(utterances):
-                try:
-                    self._add(utterance, recording_hash(utterance, hashes), extractor, writer)
-                except BadInputError as error:
-                    writer.tally.reject(position, str(error))
+    def _fill_in_threads(
+        self, segments: Sequence[Utterance], hashes: Hashes, parts: PartReader, threads: int, writer: ShardWriter
+    ) -> None:
+        with SegmentExtractor(self.hp, parts, segments, threads) as extractor:
+            self._fill(segments, hashes, extractor, writer)
+            extractor.check_rest()
+
+    def _fill(
+        self, utterances: Sequence[Utterance], hashes: Hashes, extractor: AudioExtractor, writer: ShardWriter
+    ) -> None:
+        for position, utterance in enumerate(utterances):
+            try:
+                self._add(utterance, recording_hash(utterance, hashes), extractor, writer)
+            except BadInputError as error:
+                writer.tally.reject(position, str(error))
 
     def _add(self, utterance: Utterance, recording: int, extractor: AudioExtractor, writer: ShardWriter) -> None:
         record = Record(self.hp)
@@ -94,7 +115,8 @@ class Recipe:
         for name, values in audio.fields.items():
             record.put(name, values)
         if self.encoder and isinstance(utterance, AlignedUtterance):
-            utterance.alignment.check_length((audio.end_ms - audio.start_ms) / 1000, audio.recording_seconds)
+            seconds = (audio.end_ms - audio.start_ms) / 1000
+            utterance.alignment.check_length(seconds, extractor.recording_seconds(utterance))
             frames = frame_counts(self.hp, audio.num_samples)
             put_alignment(record, utterance.alignment, self.encoder, frames, audio.trim_start)
         record.notes |= {
@@ -117,7 +139,7 @@ def cut_into_shards(
 ) -> tuple[list[list[Utterance]], int]:
     """The utterances of each shard, and the bytes of all their audio files.
 
-    The segments of one recording stay together, so that it is decoded once.
+    The segments of one recording stay together, so that it is read once. `long_recordings.divide` may part them.
     """
     recordings: dict[tuple, list[Utterance]] = {}
     for utterance in utterances:
@@ -128,12 +150,16 @@ def cut_into_shards(
     if records_per_shard:
         ordered = [utterance for segments in recordings.values() for utterance in segments]
         return [ordered[i : i + records_per_shard] for i in range(0, len(ordered), records_per_shard)], total
-    # A power of two, so that a small change to the corpus doesn't move every cut.
-    limit = min(max(1 << (total // TARGET_SHARDS).bit_length(), MIN_SHARD_BYTES), MAX_SHARD_BYTES)
-    return list(_filled(zip(recordings.values(), sizes, strict=True), limit)), total
+    return list(filled_shards(zip(recordings.values(), sizes, strict=True), bytes_per_shard(total))), total
 
 
-def _filled(recordings: Iterator[tuple[list[Utterance], int]], limit: int) -> Iterator[list[Utterance]]:
+def bytes_per_shard(corpus_bytes: int) -> int:
+    """Of source audio. It is a power of two, so that a small change to the corpus doesn't move every cut."""
+    return min(max(1 << (corpus_bytes // TARGET_SHARDS).bit_length(), MIN_SHARD_BYTES), MAX_SHARD_BYTES)
+
+
+def filled_shards(recordings: Iterator[tuple[list[Utterance], int]], limit: int) -> Iterator[list[Utterance]]:
+    """Joins groups of utterances, each given with its bytes, until they hold `limit`."""
     shard: list[Utterance] = []
     held = 0
     for segments, size in recordings:
@@ -160,7 +186,12 @@ def _files_of(utterance: Utterance) -> list[str | Path | Part]:
     return list(dict.fromkeys(map(whole_file, utterance.audio_files)))
 
 
-def _size(file: str | Part) -> int:
+def source_bytes(utterance: Utterance) -> int:
+    """Of the whole files that it lies in."""
+    return sum(map(_size, _files_of(utterance)))
+
+
+def _size(file: str | Path | Part) -> int:
     if isinstance(file, Part):
         return file.size
     try:
@@ -176,10 +207,11 @@ def recording_hash(utterance: Utterance, hashes: Hashes) -> int:
 
 
 @contextlib.contextmanager
-def hashed_audio(utterances: Sequence[Utterance]) -> Iterator[tuple[Hashes, PartReader]]:
+def hashed_audio(utterances: Sequence[Utterance], known: Hashes | None = None) -> Iterator[tuple[Hashes, PartReader]]:
+    known = known or {}
     files = dict.fromkeys(file for utterance in utterances for file in _files_of(utterance))
     with PartReader(file for file in files if isinstance(file, Part)) as parts:
-        yield {file: _content_hash(file, parts) for file in files}, parts
+        yield {file: known[file] if file in known else _content_hash(file, parts) for file in files}, parts
 
 
 def _content_hash(file: str | Path | Part, parts: PartReader) -> int:
