@@ -9,6 +9,7 @@ import numpy as np
 
 from tfaudio_input.features.simd import FLOAT, FLOATS, INT, LANES, Array, Program, Value
 from tfaudio_input.transforms.compiled import compiled
+from tfaudio_input.transforms.strided import copy_strided
 
 PASSBAND = 0.9  # Of the cutoff. From the cutoff up, all is stopped.
 ATTENUATION_DB = 65
@@ -105,16 +106,6 @@ def _resample_rows(
             addresses = padded.ctypes.data, result.ctypes.data, weights.ctypes.data, places.ctypes.data
             run_filter(*addresses, inputs, stride, phases, phase, periods)
             copy_strided(result, 1, out[row].reshape(-1)[channel:], channels, out_lengths[row])
-
-
-@compiled()
-def copy_strided(source: np.ndarray, source_step: int, out: np.ndarray, out_step: int, count: int) -> None:
-    if source_step == out_step == 1:  # The compiler vectorises only this loop.
-        for index in range(count):
-            out[index] = source[index]
-    else:
-        for index in range(count):
-            out[index * out_step] = source[index * source_step]
 
 
 @cache

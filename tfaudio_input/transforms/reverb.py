@@ -12,10 +12,10 @@ from tfaudio_input.records.store import Locations
 from tfaudio_input.transforms.base import Context, Transform
 from tfaudio_input.transforms.compiled import compiled
 from tfaudio_input.transforms.convolution import blocks_for, convolve
-from tfaudio_input.transforms.polyphase import copy_strided
 from tfaudio_input.transforms.power import SILENT, mean_square
 from tfaudio_input.transforms.rows import Rows
 from tfaudio_input.transforms.sounds import Sounds
+from tfaudio_input.transforms.strided import copy_strided
 
 MAX_RESPONSE_SECONDS = 30
 
