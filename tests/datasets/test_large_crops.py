@@ -5,7 +5,7 @@ import pytest
 
 from tests.helpers import noise, take
 from tfaudio_input import HParams, Records, SpeakerDataSet, TFAudioError, extract_features, write_records
-from tfaudio_input.batch.halves import widen
+from tfaudio_input.batch.widening import widen
 
 HP = HParams.load("speaker", features="encoded", batch_size=4, min_chunk_seconds=1, max_chunk_seconds=1.2)
 

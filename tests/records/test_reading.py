@@ -13,7 +13,7 @@ import tensorflow as tf
 
 from tests.conversion.support import assert_same_record, flip, shards
 from tests.helpers import noise, tts_examples, tts_hp, write_tts
-from tfaudio_input import Records, TFAudioError, parse_single_example, write_records
+from tfaudio_input import Records, TFAudioError, TFDataSet, parse_single_example, write_records
 from tfaudio_input.records import reader
 from tfaudio_input.records.schema import NUMERIC_DTYPES
 from tfaudio_input.records.store import Store
@@ -111,6 +111,9 @@ def test_every_float16_is_exact_even_in_tensorflows_threads(tmp_path):
     threaded = tf.data.Dataset.range(1).map(lambda number: tf.numpy_function(read, [number], tf.float32), 2)
     for got in (read(0), next(iter(threaded)).numpy(), next(iter(parsed(tmp_path)))["mel_targets"].numpy()):
         assert got.tobytes() == expected.tobytes()
+    hp = tts_hp(spectrogram_dtype="float16", max_frames=None, outputs_per_step=1, valid_fraction=0, batch_size=1)
+    batches = TFDataSet(hp, tmp_path).keras("all", x="mel_targets", y="mel_targets")
+    assert expected.tobytes() in [batch[0].numpy().tobytes() for batch in batches]
 
 
 def test_look_ups(tmp_path):
@@ -171,7 +174,7 @@ def test_crops_verify_only_their_own_blocks(tmp_path, monkeypatch, loaded_bytes)
 def test_5000_shards_with_256_descriptors(tmp_path):
     script = """
 import os, sys, numpy as np
-from tfaudio_input import HParams, Records, WaveNetDataSet, verify, write_records
+from tfaudio_input import TFDataSet, HParams, Records, WaveNetDataSet, verify, write_records
 os.fsync = lambda _: None
 hp = HParams.load("wavenet", records_per_shard=1, fragment_length=8, receptive_field=1, one_hot=False, batch_size=500)
 summary = write_records(({"waveform": np.full(9, n, np.int16)} for n in range(5000)), sys.argv[1], hp)

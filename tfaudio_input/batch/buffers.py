@@ -18,7 +18,6 @@ class BufferPool:
     def __init__(self) -> None:
         self._pools: dict[str, list[tuple[np.ndarray, int]]] = {}  # Each buffer with its first aligned byte.
         self._lock = threading.Lock()
-        self._patterns: dict[bytes, memoryview] = {}
         self._unreferenced = _references((np.empty(0), 0))
 
     def array(self, name: str, shape: tuple[int, ...], dtype: np.dtype | str) -> np.ndarray:
@@ -40,13 +39,6 @@ class BufferPool:
             pool.insert(0, (buffer, start))  # The last one used is the likeliest to be in the processor's cache.
             del pool[MAX_POOLED_PER_NAME:]
         return buffer[start : start + size]
-
-    def pattern(self, element: bytes, size: int) -> memoryview:
-        """At least `size` bytes of `element` repeated, to copy padding from."""
-        pattern = self._patterns.get(element)
-        if pattern is None or len(pattern) < size:
-            pattern = self._patterns[element] = memoryview(element * (2 * size // len(element) + 1))
-        return pattern
 
 
 def _references(entry: tuple[np.ndarray, int]) -> int:

@@ -7,6 +7,7 @@ from typing import Literal
 import numpy as np
 
 from tfaudio_input.batch.agreement import check_same_levels, contradiction
+from tfaudio_input.batch.kept_values import KeptValues
 from tfaudio_input.errors import SettingsError
 from tfaudio_input.features.framing import frame_counts
 from tfaudio_input.features.spectrogram import Spectrograms, bands
@@ -43,12 +44,14 @@ class Fields:
     Attributes:
         served: The fields that the job has asked for with `require`.
         transformed: Those that get the transforms of features as they are assembled.
+        kept: The small values that any stream of the job has read.
     """
 
     def __init__(self, store: Store, hp: HParams, *, from_waveforms: bool = False) -> None:
         self.store, self.hp = store, hp
         self.served: list[str] = []
         self.transformed: Collection[str] = SPECTROGRAMS
+        self.kept = KeptValues()
         self.has_waveforms = all(WAVEFORM in folder.manifest.schema for folder in store.folders)
         self._from_waveforms = from_waveforms
         self._computed: dict[str, bool] = {}

@@ -10,6 +10,7 @@ from tfaudio_input.records.schema import PCM_SCALE
 
 Quantization = Literal["mu_law", "linear"]
 SOFT_TARGET_TAPS = 9
+_MAX_IDENTITY_BINS = 4096  # A table of one-hots grows with the square of this.
 
 
 def quantize(samples: ArrayLike, bins: int = 256, quantization: Quantization = "mu_law") -> np.ndarray:
@@ -46,10 +47,18 @@ def _code_table(bins: int, quantization: Quantization) -> np.ndarray:
 
 
 def one_hot(codes: np.ndarray, out: np.ndarray) -> np.ndarray:
-    """[..., bins] in `out`."""
-    out.fill(0)
-    out.reshape(-1)[np.arange(0, out.size, out.shape[-1]) + codes.reshape(-1)] = 1
-    return out
+    """uint8 [..., bins] in `out`."""
+    bins = out.shape[-1]
+    if bins > _MAX_IDENTITY_BINS:
+        out.fill(0)
+        np.put_along_axis(out, codes[..., None], 1, axis=-1)
+        return out
+    return _identity(bins).take(codes, axis=0, out=out, mode="clip")  # The default mode copies `out`.
+
+
+@lru_cache(maxsize=4)
+def _identity(bins: int) -> np.ndarray:
+    return np.eye(bins, dtype=np.uint8)
 
 
 def soft_one_hot(codes: np.ndarray, stdev: float, out: np.ndarray) -> np.ndarray:

@@ -10,6 +10,7 @@ import numpy as np
 from tfaudio_input import transforms as augment
 from tfaudio_input.batch.assembly import Batch
 from tfaudio_input.batch.mixing import add_up
+from tfaudio_input.batch.padding import pad
 from tfaudio_input.datasets.base import DataSet
 from tfaudio_input.datasets.cropped_fields import CroppedFields
 from tfaudio_input.datasets.prediction.by_uid import distinct_rows
@@ -184,11 +185,12 @@ class SeparationDataSet(DataSet):
         }
         shape = (size, padded, self._channels)
         batch = {key: assembler.buffers.array(key, shape, "float32") for key in [*self.sources, "mixture"]}
+        for source in self.sources:
+            pad(batch[source], lengths.tolist())
         scratch = assembler.buffers.array("segment", (int(spans.max()), self._channels), "float32")
         draw_keys = randomness.hashed(np.arange(sum(counts)), assembler.keys[:, None])
         for row, length in enumerate(lengths.tolist()):  # Row by row, the sums stay in the processor's cache.
             for source, own in slots.items():
-                batch[source][row, length:] = 0
                 total = batch[source][row, :length]
                 if not (assembler.changes_waveforms and length):
                     add_up((stem for _ in own for stem in next(segments[source])), total)

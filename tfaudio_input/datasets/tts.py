@@ -9,8 +9,8 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from tfaudio_input.batch.assembly import Batch
+from tfaudio_input.batch.padding import length_mask, stack_bytes
 from tfaudio_input.datasets.base import DataSet
-from tfaudio_input.datasets.kept_values import kept_values, recalled
 from tfaudio_input.datasets.tts_fields import FRAMES, INPUT_MASK, MEL_INPUTS, SPEC_MASK, Lengths, TTSFields
 from tfaudio_input.datasets.tts_keys import MadeKeys
 from tfaudio_input.datasets.views import FinitePass, Keys, StepTargets, TupleView, keys_in
@@ -33,6 +33,8 @@ from tfaudio_input.transforms.base import Statistics, Transform
 
 if TYPE_CHECKING:
     from tfaudio_input.datasets.prosody import Prosody
+
+_AS_SERVED = "/served"  # Tells a key's kept values from those of the stored field.
 
 
 class TFDataSet(DataSet):
@@ -87,9 +89,7 @@ class TFDataSet(DataSet):
         if speed := self.transforms.speed:
             axes, keys = zip(*(made.with_own_axes(served.lengths(factor)) for factor in speed.factors), strict=True)
             self._sped = Lengths(at_each_speed(axes), at_each_speed(keys))
-        per_phone = [INPUTS, DURATIONS, *served.averaged] if DURATIONS in served.prosody else []
-        dtypes = {key: output.dtype for key, output in served.outputs({}).items() if key in per_phone}
-        self._kept = kept_values({key: self._lengths.axes[key, 0] for key in dtypes}, dtypes)
+        self._kept_dtypes = self._keep_phone_values()
         self._choose_default_keys()
         self.choose_rows(self._filters(), valid_count=valid_batches and valid_batches * hp.batch_size)
         if self._prosody and hp.normalize_prosody and len(self.selection.rows["train"]) + self._checks_training:
@@ -133,6 +133,17 @@ class TFDataSet(DataSet):
         from tfaudio_input.datasets.prosody import Prosody  # Only these batches wait for Numba.
 
         return Prosody(self.fields, self._fields, self._lengths)
+
+    def _keep_phone_values(self) -> dict[str, np.dtype]:
+        """Has the keys with a value per phone kept as they are served, and not as they are stored."""
+        served, kept, dtypes = self._fields, self.fields.kept, {}
+        outputs = served.outputs({})
+        for key in outputs.keys() & [INPUTS, DURATIONS, *served.averaged] if DURATIONS in served.prosody else ():
+            dtype = np.dtype(outputs[key].dtype)
+            if kept.admits(key + _AS_SERVED, self._lengths.axes[key, 0] * dtype.itemsize):
+                kept.refuse(key)
+                dtypes[key] = dtype
+        return dtypes
 
     def _choose_default_keys(self) -> None:
         served = self._fields
@@ -241,8 +252,8 @@ class TFDataSet(DataSet):
         if self.transforms.of("features"):
             batch |= self._transformed(batch, plan, MEL_INPUTS in keys, assembler)
         if "token_targets" in keys:
-            stops = (frames - self.hp.outputs_per_step).tolist()
-            batch["token_targets"] = assembler.ones_from(stops, plan.padded[FRAMES])
+            stops = frames - self.hp.outputs_per_step
+            batch["token_targets"] = length_mask(stops, plan.padded[FRAMES], inside=0, outside=1)
         if "speaker_ids" in keys:
             batch["speaker_ids"] = self.speaker_ids_of(plan, assembler)
         if "uid" in keys:
@@ -251,15 +262,19 @@ class TFDataSet(DataSet):
 
     def _stored(self, plan: Plan, keys: Collection[str], assembler: TransformingAssembler, frames: np.ndarray) -> Batch:
         """The keys that come from the records' fields."""
-        known = recalled(self._kept, plan, keys)
+        kept, rows, known = self.fields.kept, plan.rows.tolist(), {}
+        for key, dtype in self._kept_dtypes.items():
+            if key in keys and (values := kept.get(key + _AS_SERVED, rows)):
+                known[key] = stack_bytes(values, [plan.padded[key, 0]], dtype)
         missing = set(keys).difference(known)
         batch = self._fields.read(plan, missing, assembler, frames)
         if self._prosody:
             self._prosody.apply(batch, plan.rows, missing)
         if self.hp.intersperse_blanks:
             self._fields.add_blanks(batch, plan)
-        for key in missing.intersection(self._kept):
-            self._kept[key].keep(plan.rows, batch[key])
+        for key in missing.intersection(self._kept_dtypes):
+            real = zip(batch[key], self._lengths.axes[key, 0][plan.rows].tolist(), strict=True)
+            kept.keep(key + _AS_SERVED, rows, [row[:length].tobytes() for row, length in real])
         return batch | known
 
     def for_streaming(self, split: str) -> tuple[StreamBuckets, dict[str, Node]]:

@@ -5,6 +5,7 @@ from collections.abc import Collection, Mapping
 import numpy as np
 
 from tfaudio_input.batch.assembly import Assembler, Batch
+from tfaudio_input.batch.padding import length_mask
 from tfaudio_input.datasets.emotion_labels import emotion_ids
 from tfaudio_input.datasets.tts_fields import (
     ATTENTION_PRIOR,
@@ -18,7 +19,6 @@ from tfaudio_input.datasets.tts_fields import (
     Lengths,
     TTSFields,
 )
-from tfaudio_input.datasets.whole import length_mask
 from tfaudio_input.delivery.graph.nodes import Column, Node, Refused
 from tfaudio_input.delivery.stream import Output
 from tfaudio_input.errors import SettingsError

@@ -101,10 +101,3 @@ def idle_bucket_settings(hp: HParams) -> dict[str, str]:
 def at_each_speed(by_factor: Sequence[Mapping[Any, np.ndarray]]) -> dict[Any, np.ndarray]:
     """For each key, its [records] lengths at each factor as one [factors, records] array."""
     return {key: np.stack([lengths[key] for lengths in by_factor]) for key in by_factor[0]}
-
-
-def length_mask(lengths: np.ndarray, size: int) -> np.ndarray:
-    """float32 [batch, size], each row 1 up to its length and 0 from there on. It never hands the GIL over."""
-    ramp = memoryview(np.float32(1).tobytes() * size + bytes(4 * size))
-    rows = [ramp[start : start + 4 * size] for start in (4 * (size - lengths)).tolist()]
-    return np.ndarray((len(rows), size), np.float32, bytearray().join(rows))

@@ -3,6 +3,7 @@
 import contextlib
 import os
 import resource
+import time
 import weakref
 from collections.abc import Iterator, Sequence
 from typing import Any
@@ -16,6 +17,8 @@ Request = tuple[int, int, list[memoryview], Any]
 
 LOCAL_GAP_BYTES = 256
 REMOTE_GAP_BYTES = 1 << 18
+# Asking whether the disk is in use holds the GIL while the kernel visits every thread, so a warm cache is asked seldom.
+_SECONDS_BETWEEN_DISK_CHECKS = 0.05
 
 # All readers together keep at most a quarter of the process's descriptors open.
 MAX_KEPT_DESCRIPTORS = min(abs(resource.getrlimit(resource.RLIMIT_NOFILE)[0]) // 4, 16384)
@@ -30,6 +33,7 @@ class RangeReader:
         self._numbers: dict[tuple[str, str], int] = {}
         self._descriptors: dict[int, int] = {}
         self._blocks_read = 0
+        self._next_disk_check = 0.0
         self.is_remote = any(isinstance(storage, RemoteStorage) for storage in {storage for storage, _ in files})
         # Reading this many unwanted bytes costs less than one more request.
         self.max_gap = REMOTE_GAP_BYTES if self.is_remote else LOCAL_GAP_BYTES
@@ -70,8 +74,13 @@ class RangeReader:
             )
 
     def _is_disk_busy(self) -> bool:
-        """Whether anything had to come from the disk since the last call, and not from the page cache."""
+        """Whether anything had to come from the disk since the last check, and not from the page cache."""
+        now = time.monotonic()
+        if now < self._next_disk_check:
+            return False
         before, self._blocks_read = self._blocks_read, resource.getrusage(resource.RUSAGE_SELF).ru_inblock
+        if before == self._blocks_read:
+            self._next_disk_check = now + _SECONDS_BETWEEN_DISK_CHECKS
         return before != self._blocks_read
 
     def _announce(self, requests: Sequence[Request]) -> None:

@@ -3,7 +3,7 @@
 import math
 import operator
 import threading
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import cached_property
 from typing import Any
 
@@ -26,6 +26,11 @@ _MAX_BUFFERS = 1000  # preadv takes 1,024.
 _Place = tuple[int, int, int]  # Start, size and hash.
 _SIZE = operator.itemgetter(1)
 
+# Takes a record's position among the rows, and its verified bytes. They are valid only during the call.
+Consumer = Callable[[int, memoryview], None]
+Target = tuple[memoryview, int] | Consumer
+_FieldRead = tuple[list[_Place], memoryview, int, Consumer | None]  # With the buffer and its stride.
+
 
 class Reader:
     """Safe to share between threads. Its descriptors close when it is dropped."""
@@ -37,27 +42,36 @@ class Reader:
         self._local = threading.local()
         self.is_remote = self._ranges.is_remote
 
-    def read_into(self, rows: np.ndarray, targets: Mapping[str, tuple[memoryview, int]]) -> None:
+    def read_into(self, rows: np.ndarray, targets: Mapping[str, Target]) -> None:
         """Copies whole fields. With `targets[name] = (buffer, stride)`, the i-th record's lands at byte i × stride.
 
         Records are read in order, so one that is longer than the stride loses its end to the next.
+        A target that is a function gets each value that isn't empty, while it is still in the processor's cache.
         """
-        self._read(rows, [(self._places(name, rows), *target) for name, target in targets.items()])
+        fields: list[_FieldRead] = []
+        for name, target in targets.items():
+            places = self._places(name, rows)
+            if isinstance(target, tuple):
+                fields.append((places, *target, None))
+            else:
+                fields.append((places, self._scratch(max(places, key=_SIZE)[1], name), 0, target))
+        if fields:
+            self._read(rows, fields)
 
     def values(self, rows: np.ndarray, names: Sequence[str]) -> dict[str, list[Any]]:
         """For each field, each record's own decoded value: an array, bytes for text, or None where it is absent."""
-        fields = []
+        fields: list[_FieldRead] = []
         for name in names:
             places = self._places(name, rows)
             stride = -(-max(places, key=_SIZE)[1] // 16) * 16  # So that every dtype is aligned.
-            fields.append((places, np.empty(len(rows) * stride, np.uint8).data, stride))
+            fields.append((places, np.empty(len(rows) * stride, np.uint8).data, stride, None))
         self._read(rows, fields)
         return {
             name: [
                 self._decoded(name, rows[i], buffer[i * stride : i * stride + size]) if start else None
                 for i, (start, size, _) in enumerate(places)
             ]
-            for name, (places, buffer, stride) in zip(names, fields, strict=True)
+            for name, (places, buffer, stride, _) in zip(names, fields, strict=True)
         }
 
     def every(self, name: str) -> Iterator[Any]:
@@ -81,8 +95,7 @@ class Reader:
         With a later `axis`, the steps count on through the earlier axes, as if those were merged into it.
         """
         field = self.store.schema[name]
-        step_shape = tuple(size or 0 for size in field.shape[axis + 1 :])
-        step_bytes = field.stored_dtype.itemsize * math.prod(step_shape)
+        step_shape, step_bytes = _step_of(field, axis)
         lengths = length.tolist() if isinstance(length, np.ndarray) else [length] * len(rows)
         scratch = self._scratch(max(lengths, default=0) * step_bytes + 2 * BLOCK_BYTES + 16)
         blocks = self._blocks(name, rows, starts * step_bytes, length * step_bytes)
@@ -97,18 +110,45 @@ class Reader:
                     self._read_again(rows[i], requests[i], before, after)
                 yield np.ndarray((lengths[i], *step_shape), field.stored_dtype, scratch, at)
 
+    def short_stretches(
+        self, name: str, rows: np.ndarray, starts: np.ndarray, length: int, axis: int = 0
+    ) -> np.ndarray:
+        """The same stretches all at once, as a [rows, length, ...] view that is valid until the thread's next."""
+        field = self.store.schema[name]
+        step_shape, step_bytes = _step_of(field, axis)
+        size = length * step_bytes
+        stride = -(-size // 16) * 16 + 2 * BLOCK_BYTES
+        scratch = self._scratch(len(rows) * stride)
+        # Each row's blocks are laid so that its wanted bytes begin one block into its share of the scratch.
+        firsts = range(BLOCK_BYTES, len(rows) * stride, stride)
+        blocks = self._blocks(name, rows, starts * step_bytes, size)
+        requests: list[Request] = [
+            (shard, offset, [scratch[first - lead : first - lead + span]], (before, after))
+            for first, (shard, offset, lead, span, before, after) in zip(firsts, blocks, strict=True)
+        ]
+        self._read_blocks(rows, requests)
+        table = np.ndarray((len(rows), stride), np.uint8, scratch)[:, BLOCK_BYTES : BLOCK_BYTES + size]
+        return table.view(field.stored_dtype).reshape(len(rows), length, *step_shape)
+
     def stretches_into(self, name: str, rows: np.ndarray, starts: np.ndarray, out: np.ndarray, axis: int = 0) -> None:
         """The same stretches, read straight into the rows of a C-contiguous array of the stored dtype."""
-        field, size, target = self.store.schema[name], out[0].nbytes, out.reshape(-1).view(np.uint8).data
-        step_bytes = field.stored_dtype.itemsize * math.prod(each or 0 for each in field.shape[axis + 1 :])
+        size, target = out[0].nbytes, out.reshape(-1).view(np.uint8).data
+        _, step_bytes = _step_of(self.store.schema[name], axis)
         edges = self._scratch(2 * BLOCK_BYTES)
         requests: list[Request] = [
             (shard, offset, [edges[:lead], target[i * size : (i + 1) * size], edges[lead : span - size]], sums)
             for i, (shard, offset, lead, span, *sums) in enumerate(self._blocks(name, rows, starts * step_bytes, size))
         ]
+        self._read_blocks(rows, requests)
+
+    def _read_blocks(self, rows: np.ndarray, requests: list[Request]) -> None:
+        """Each row has one request, which ends with the checksums before and after its bytes."""
         with noticing_changes(self.store.folders):
-            for i, (_, _, (head, data, tail), (before, after)) in enumerate(self._ranges.fill(requests)):
-                if crc32c(tail, crc32c(data, crc32c(head, before))) != after:
+            for i, (_, _, buffers, (before, after)) in enumerate(self._ranges.fill(requests)):
+                checksum = before
+                for buffer in buffers:
+                    checksum = crc32c(buffer, checksum)
+                if checksum != after:
                     self._read_again(rows[i], requests[i], before, after)
 
     def _blocks(
@@ -137,7 +177,7 @@ class Reader:
             self.store.folders[self.store.folder_of[row]].check_column("block_sums")
             raise self._damaged(row)
 
-    def _read(self, rows: np.ndarray, fields: list[tuple[list[_Place], memoryview, int]]) -> None:
+    def _read(self, rows: np.ndarray, fields: list[_FieldRead]) -> None:
         store, skipped, max_gap = self.store, self._skipped, self._ranges.max_gap
         fields = sorted(fields, key=lambda field: field[0][0])
         requests: list[Request] = []
@@ -145,26 +185,28 @@ class Reader:
         buffers: list[memoryview] = []
         for i, offset in enumerate(offsets):
             end = -max_gap - 1
-            for places, buffer, stride in fields:
+            for places, buffer, stride, consumer in fields:
                 start, size, digest = places[i]
                 if not size:
                     continue
                 at = i * stride
                 target = buffer[at : at + size]
                 if not 0 <= start - end <= max_gap or len(buffers) > _MAX_BUFFERS:
-                    buffers, checks = [target], [(target, digest, i)]
+                    buffers, checks = [target], [(target, digest, i, consumer)]
                     requests.append((shards[i], offset + start, buffers, checks))
                 else:  # Neighbours share one request.
                     buffers += (skipped[: start - end], target)
-                    checks.append((target, digest, i))
+                    checks.append((target, digest, i, consumer))
                 end = start + size
         with noticing_changes(store.folders):
             for request in self._ranges.fill(requests):
-                for target, digest, i in request[3]:
+                for target, digest, i, consumer in request[3]:
                     if xxh3_64_intdigest(target) != digest:
                         self._read_whole([request])
                         if xxh3_64_intdigest(target) != digest:
                             raise self._damaged(rows[i])
+                    if consumer:
+                        consumer(i, target)
 
     def _read_whole(self, requests: list[Request]) -> None:
         """Reads in the slower way that a short read can't spoil."""
@@ -193,10 +235,12 @@ class Reader:
             return values.reshape(self.store.shapes(name, np.array([row]))[0])
         return values.reshape([size or -1 for size in field.shape])
 
-    def _scratch(self, size: int) -> memoryview:
-        if len(getattr(self._local, "scratch", b"")) < size:
-            self._local.scratch = np.empty(size, np.uint8).data
-        return self._local.scratch
+    def _scratch(self, size: int, name: str = "") -> memoryview:
+        """At least `size` bytes that belong to this thread and name."""
+        buffers = vars(self._local)
+        if name not in buffers or len(buffers[name]) < size:
+            buffers[name] = np.empty(size, np.uint8).data
+        return buffers[name]
 
     def _block_sums(self, rows: np.ndarray, firsts: np.ndarray, ends: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The running checksum of each record before block `first` and before block `end`."""
@@ -232,3 +276,9 @@ class Reader:
     def _damaged(self, row: int) -> DamagedRecordsError:
         folder, shard = self.store.shards[self.store.shard_of[row]]
         return folder.damaged_shard(shard, f"is damaged: record {self.store.uid(row)!r} fails its checksum")
+
+
+def _step_of(field: Field, axis: int) -> tuple[tuple[int, ...], int]:
+    """The shape and the stored bytes of one step along an axis."""
+    shape = tuple([size or 0 for size in field.shape[axis + 1 :]])
+    return shape, field.stored_dtype.itemsize * math.prod(shape)

@@ -10,11 +10,13 @@ import numpy as np
 from tfaudio_input.audio.channels import mono
 from tfaudio_input.batch.assembly import Assembler, Batch
 from tfaudio_input.batch.fields import Fields
+from tfaudio_input.batch.padding import pad
 from tfaudio_input.errors import SettingsError
 from tfaudio_input.features.framing import Framing, samples_for
 from tfaudio_input.features.whisper import END_FRAMES, add_end_frames, fill_as_whisper
 from tfaudio_input.plan import randomness
 from tfaudio_input.plan.schedule import Plan
+from tfaudio_input.records.reader import Target
 from tfaudio_input.records.schema import MEL, SPECTROGRAMS, WAVEFORM, time_axis
 from tfaudio_input.transforms.chain import Chain
 from tfaudio_input.transforms.rows import Resampling, Rows
@@ -44,7 +46,7 @@ class TransformingAssembler(Assembler):
     """
 
     def __init__(self, fields: Fields, chain: Chain) -> None:
-        super().__init__(fields.store, fields.hp.silence)
+        super().__init__(fields.store, fields.hp.silence, fields.kept)
         self._fields, self._chain = fields, chain
         self._plan: Plan
         self._place: Place | None = None
@@ -105,15 +107,15 @@ class TransformingAssembler(Assembler):
                 dither_keys = self.keys[part] if self.is_training else None
                 fill_as_whisper(hp, maker, _mixed_down(audio), audio.lengths, batch[part], gains, dither_keys)
         else:
-            field, lengths = self.store.schema[MEL], self.store.lengths(MEL, rows)
-            if field.stored_as:
-                for mel, row in zip(self.reader.stretches(MEL, rows, np.zeros_like(rows), lengths), batch, strict=True):
-                    field.decode(mel, row[: len(mel)])
+            lengths = self.store.lengths(MEL, rows)
+            target: Target
+            if self.store.schema[MEL].stored_as:
+                target = self._decoder_into(MEL, batch)
             else:
-                self.reader.read_into(rows, {MEL: (batch.reshape(-1).view(np.uint8).data, batch.strides[0])})
-            ends = self.reader.values(rows, [END_FRAMES])[END_FRAMES]
+                target = batch.reshape(-1).view(np.uint8).data, batch.strides[0]
+            ends = self.read_small(rows, [END_FRAMES], {MEL: target})[END_FRAMES]
             for row, length, end in zip(batch, lengths.tolist(), ends, strict=True):
-                add_end_frames(hp, row, length, end)
+                add_end_frames(hp, row, length, np.frombuffer(end, np.float32))
         if self._gets_transforms(MEL):
             self.transform_features(MEL, batch, self.real_lengths(MEL, plan, None))
         return batch
@@ -212,7 +214,7 @@ class TransformingAssembler(Assembler):
                 counts = np.minimum(lengths[WAVEFORM][part], audio.lengths - leads)
                 for source, target, lead, count in zip(audio.array, batch[WAVEFORM][part], leads, counts, strict=True):
                     target[:count] = source[lead : lead + count]
-                    target[count:] = 0
+                pad(batch[WAVEFORM][part], counts.tolist())
             if names:
                 spectrograms = self._fields.spectrograms(names)
                 signals = _mixed_down(audio)
@@ -222,8 +224,7 @@ class TransformingAssembler(Assembler):
                 dither_keys = self.keys[part] if self.is_training else None
                 spectrograms.fill(signals, audio.lengths, out, first_frames, counts, gains, dither_keys)
                 for values in out.values():
-                    if counts.min() < values.shape[1]:
-                        self.pad(values, counts.tolist(), self.silence)
+                    pad(values, counts.tolist(), self.silence)
         return batch
 
     def _transformed_audio(

@@ -1,0 +1,41 @@
+import numpy as np
+import pytest
+
+from tfaudio_input.batch.padding import length_mask, pad, stack_bytes
+from tfaudio_input.batch.quantization import one_hot
+from tfaudio_input.batch.widening import widen
+
+
+@pytest.mark.parametrize("shape", [(5, 7), (5, 300, 80), (5, 0, 3)])
+@pytest.mark.parametrize(("dtype", "value"), [("float32", -11.5), ("int16", 0), ("complex128", 1)])
+def test_only_the_steps_past_each_length_are_padded(shape, dtype, value):
+    batch = np.random.default_rng(0).integers(2, 99, shape).astype(dtype)
+    lengths, expected = [0, 1, shape[1] // 2, shape[1], shape[1] + 9], batch.copy()
+    for row, length in zip(expected, lengths, strict=True):
+        row[length:] = value
+    pad(batch, lengths, value)
+    np.testing.assert_array_equal(batch, expected)
+
+
+def test_bytes_are_cut_or_padded_to_their_row():
+    values = [np.arange(1, 1 + count, dtype=np.int16).tobytes() for count in (0, 2, 5)]
+    assert stack_bytes(values, [3], np.dtype(np.int16)).tolist() == [[0, 0, 0], [1, 2, 0], [1, 2, 3]]
+
+
+def test_length_mask():
+    assert length_mask(np.array([0, 2, 3]), 3).tolist() == [[0, 0, 0], [1, 1, 0], [1, 1, 1]]
+    assert length_mask(np.array([1]), 3, inside=0, outside=1).tolist() == [[0, 1, 1]]
+
+
+@pytest.mark.parametrize("count", [0, 5, 1 << 16, (1 << 16) - 3])
+def test_samples_widen_and_add_exactly(count):
+    samples, out = np.arange(count).astype(np.int16), np.full(count + 1, 7, np.float32)
+    widen(samples, out[:-1])
+    widen(samples[::-1].copy(), out[:-1], add=True)
+    np.testing.assert_array_equal(out, [*(samples / 32768 + samples[::-1] / 32768), 7])
+
+
+@pytest.mark.parametrize("bins", [2, 256, 5000])
+def test_one_hot(bins):
+    codes = np.array([[0, bins - 1, 1]], np.int32)
+    np.testing.assert_array_equal(one_hot(codes, np.ones((1, 3, bins), np.uint8)), codes[..., None] == np.arange(bins))

@@ -1,0 +1,57 @@
+"""Pads the rows of a batch to one length.
+
+Rows are written as slices of bytes. For a short row that is several times as fast as NumPy, and keeps the GIL.
+"""
+
+import math
+from collections.abc import Sequence
+from functools import lru_cache
+
+import numpy as np
+
+_PATTERN_BYTES = 1 << 16  # Longer padding is left to NumPy.
+
+
+def pad(batch: np.ndarray, lengths: Sequence[int], value: float = 0) -> None:
+    """Sets each row of a C-contiguous [batch, steps, ...] array to `value`, from its length on."""
+    if not batch.size:
+        return
+    stride = batch.nbytes // len(batch)
+    step = stride // batch.shape[1]
+    pattern, data = _pattern(batch.dtype, value), batch.reshape(-1).view(np.uint8).data
+    for row, length in enumerate(lengths):
+        end, size = (row + 1) * stride, stride - length * step
+        if size > _PATTERN_BYTES:
+            batch[row, length:] = value
+        elif size > 0:
+            data[end - size : end] = pattern[:size]
+
+
+def stack(arrays: Sequence[np.ndarray], batch: np.ndarray) -> np.ndarray:
+    """Copies each array into a row of `batch`, with zeros at the end of every axis."""
+    for number, array in enumerate(arrays):
+        row, inside = batch[number, ...], tuple(slice(size) for size in array.shape)
+        row[inside] = array
+        for axis, size in enumerate(array.shape):
+            row[(*inside[:axis], slice(size, None))] = 0
+    return batch
+
+
+def stack_bytes(values: Sequence[bytes], row_shape: Sequence[int], dtype: np.dtype) -> np.ndarray:
+    """A new [len(values), *row_shape] array. Each value is cut to its row, or followed by zeros."""
+    stride = math.prod(row_shape) * dtype.itemsize
+    if set(map(len, values)) != {stride}:
+        values = [value[:stride].ljust(stride, b"\0") for value in values]
+    return np.ndarray((len(values), *row_shape), dtype, bytearray().join(values))
+
+
+def length_mask(lengths: np.ndarray, size: int, inside: float = 1, outside: float = 0) -> np.ndarray:
+    """float32 [batch, size], each row `inside` up to its length and `outside` from there on."""
+    ramp = memoryview(np.float32(inside).tobytes() * size + np.float32(outside).tobytes() * size)
+    rows = [ramp[4 * (size - length) : 4 * (2 * size - length)] for length in lengths.tolist()]
+    return np.ndarray((len(rows), size), np.float32, bytearray().join(rows))
+
+
+@lru_cache(maxsize=32)
+def _pattern(dtype: np.dtype, value: float) -> memoryview:
+    return np.full(_PATTERN_BYTES // dtype.itemsize, value, dtype).view(np.uint8).data
