@@ -399,3 +399,19 @@ def test_several_sources(out):
         assert record["batched"].tolist() == record["single"].tolist() == [number + 2, 1 - number % 2, 1600 + number]
     with pytest.raises(TFAudioError, match="'inputs'"):
         extract_features(out, "x", batched, source=["waveform", "imputs"])
+
+
+def test_an_append_that_moves_a_later_folders_records_is_reported(out, tmp_path, caplog):
+    hp = WAVES.replace(split_by="speaker", valid_fraction=0.5, batch_size=1)
+    convert([clip(n, speaker=f"a{n}", emotion="sad") for n in range(2)], out, hp)
+    convert([clip(10 + n, speaker=f"b{n}", emotion="sad") for n in range(6)], tmp_path / "later", hp)
+    folders = [out, tmp_path / "later"]
+    before = EmotionDataSet(hp, folders).selection.split_ids[-6:]
+    convert([clip(5, speaker="a1", emotion="sad")], out, append=True)
+    EmotionDataSet(hp, folders)
+    assert "have moved" not in caplog.text
+    for n in range(6):
+        convert([clip(20 + n, speaker=f"b{n}", emotion="sad")], out, append=True)
+    moved = np.count_nonzero(EmotionDataSet(hp, folders).selection.split_ids[-6:] != before)
+    assert moved
+    assert f"moved {moved} other records" in caplog.text

@@ -121,3 +121,19 @@ def test_an_append_leaves_the_next_folder_alone(kind):
     split_ids, _, splits = outcome(index, kind)
     np.testing.assert_array_equal(split_ids[append == 0], outcome(index.only(append == 0), kind)[0])
     assert splits.dropped.keys() <= {BEYOND_VALID_BATCHES}
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_the_later_records_that_an_append_moves_are_named(kind):
+    moved = 0
+    for seed in range(40):
+        columns = made_up(np.random.default_rng(seed), official=(TRAIN, TEST)).columns
+        is_later = columns["append"] > 5
+        index = Index(columns | {"folder": is_later.astype(np.int16), "append": columns["append"] * ~is_later})
+        old = index.append_of == 0
+        if (before := outcome(index.only(old), kind)) and not before[2].moved_by_appends.size:
+            split_ids, _, splits = outcome(index, kind)
+            expected = np.flatnonzero(old)[split_ids[old] != before[0]]
+            assert splits.moved_by_appends.tolist() == expected.tolist(), seed
+            moved += len(expected)
+    assert moved

@@ -21,6 +21,7 @@ from tfaudio_input.datasets.summary import summary_of
 from tfaudio_input.datasets.transform_checks import check_transforms_fit, has_frames
 from tfaudio_input.datasets.unused_settings import SHARED_SETTINGS, unused_settings
 from tfaudio_input.delivery.stream import Output
+from tfaudio_input.display import first_names
 from tfaudio_input.errors import SettingsError, suggest
 from tfaudio_input.plan.mix import Mix
 from tfaudio_input.plan.schedule import Plan, Schedule, TooFewItemsError
@@ -135,6 +136,7 @@ class Job(ABC):
         self.rows = {**selection.rows, "all": once_each}
         _log.log(logging.WARNING if selection.dropped and trains else logging.INFO, "%s: %s", store.url, selection)
         self._log_shared_speakers()
+        self._log_moved_records()
         self._log_unused_settings()
         self.fields.log_computed()
         if self.transforms:
@@ -271,6 +273,15 @@ class Job(ABC):
                 "%s: the corpus's own splits are kept, though %d of their held-out speakers (%s) train too. "
                 "To hold them out whole, list the folder that has them held out first, or set official_splits=False.",
                 *(self.store.url, len(names), ", ".join(names[:5]) + ", ..." * (len(names) > 5)),
+            )
+
+    def _log_moved_records(self) -> None:
+        if len(rows := self.selection.moved_by_appends):
+            _log.warning(
+                "%s: appends to an earlier folder have moved %d other records to another split (%s), since later "
+                "folders follow earlier ones. Don't validate here a model that trained on these folders before the "
+                "appends. A folder that is listed last can grow without moving any.",
+                *(self.store.url, len(rows), first_names(self.store.uids(rows))),
             )
 
     def _log_unused_settings(self) -> None:

@@ -27,6 +27,7 @@ class Selection:
         in_subset: [records] whether `where` and the subset's settings keep each, whatever the job's filters say.
         unmatched: The uids in the `exclude` file that no record has.
         shared_speakers: Under `split_by=speaker`, those who both train and are in an official held-out split.
+        moved_by_appends: The rows that would be in another split, but for the appends to an earlier folder.
         is_all_held_out: Whether the corpus's own splits leave nothing to train on.
         is_held_out_subset: Whether the subset has held-out records alone, as when it is chosen to evaluate on.
     """
@@ -38,6 +39,7 @@ class Selection:
     in_subset: np.ndarray
     unmatched: list[str]
     shared_speakers: list[str]
+    moved_by_appends: np.ndarray
     is_all_held_out: bool
     is_held_out_subset: bool
 
@@ -102,6 +104,7 @@ def select(
         in_subset=apply_filters(hours, chosen)[0],
         unmatched=subset.unmatched,
         shared_speakers=splits.shared_speakers,
+        moved_by_appends=splits.moved_by_appends,
         is_all_held_out=hp.official_splits and bool((store.column("split") > TRAIN).all()),
         is_held_out_subset=bool(chosen.any() and not chosen.all() and (splits.split_ids[chosen] > TRAIN).all()),
     )

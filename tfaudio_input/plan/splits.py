@@ -32,11 +32,13 @@ class Splits:
         split_ids: [records] TRAIN, VALID or TEST, for dropped records too.
         dropped: Reason to the [records] mask of those that no split can serve.
         shared_speakers: Under `split_by=speaker`, those who both train and are in an official held-out split.
+        moved_by_appends: The rows that would be in another split, but for the appends to an earlier folder.
     """
 
     split_ids: np.ndarray
     dropped: dict[str, np.ndarray]
     shared_speakers: list[str]
+    moved_by_appends: np.ndarray
 
 
 def split_records(store: Store, hp: HParams, kept: np.ndarray, valid_count: int | None = None) -> Splits:
@@ -51,14 +53,18 @@ def split_records(store: Store, hp: HParams, kept: np.ndarray, valid_count: int 
     dropped = {reason: mask[:held] for reason, mask in splits.dropped.items()}
     dropped[SHARES_AUDIO], dropped[SHARES_SPEAKER] = leaks
     shared = sorted(set(splits.shared_speakers) & set(store.categories["speaker"]))
-    return Splits(splits.split_ids[:held], {reason: mask for reason, mask in dropped.items() if mask.any()}, shared)
+    dropped = {reason: mask for reason, mask in dropped.items() if mask.any()}
+    return Splits(splits.split_ids[:held], dropped, shared, splits.moved_by_appends[splits.moved_by_appends < held])
 
 
 class _Splitter:
     """Masks and other arrays have one entry per record of the store."""
 
-    def __init__(self, store: Store, hp: HParams, kept: np.ndarray, valid_count: int | None) -> None:
+    def __init__(
+        self, store: Store, hp: HParams, kept: np.ndarray, valid_count: int | None, absent: np.ndarray | None = None
+    ) -> None:
         self.store, self.hp, self.valid_count = store, hp, valid_count
+        self.absent = absent  # Records to leave unplaced, as if they had not come yet.
         self.table, self.links = SplitTable.of(store, hp, kept), Links.of(store)
         self.is_linked = np.zeros(len(store), bool)
         self.is_linked[self.links.across_folders.rows] = True
@@ -68,6 +74,18 @@ class _Splitter:
         self.validating = self.groups_placed = 0
 
     def run(self) -> Splits:
+        self._place_all()
+        self._check_enough_groups()
+        table = self.table
+        dropped = {SHARES_AUDIO: table.shares_audio, SHARES_SPEAKER: table.shares_speaker}
+        if self.valid_count is not None:
+            unused = table.split_ids == VALID
+            unused[np.concatenate(self.valid_order)[: self.valid_count]] = False
+            dropped[BEYOND_VALID_BATCHES] = unused
+        dropped = {reason: mask for reason, mask in dropped.items() if mask.any()}
+        return Splits(table.split_ids, dropped, self._shared(), self._moved_by_appends())
+
+    def _place_all(self) -> None:
         # A folder counts on from the conversions before it, so that appending to those doesn't deal it anew.
         tally = after_conversions = SplitCounts()
         for rows, begins_folder in self._arrivals():
@@ -78,14 +96,6 @@ class _Splitter:
             self.groups_placed += tally.groups_placed - before.groups_placed
             if begins_folder:
                 after_conversions = tally
-        self._check_enough_groups()
-        table = self.table
-        dropped = {SHARES_AUDIO: table.shares_audio, SHARES_SPEAKER: table.shares_speaker}
-        if self.valid_count is not None:
-            unused = table.split_ids == VALID
-            unused[np.concatenate(self.valid_order)[: self.valid_count]] = False
-            dropped[BEYOND_VALID_BATCHES] = unused
-        return Splits(table.split_ids, {reason: mask for reason, mask in dropped.items() if mask.any()}, self._shared())
 
     # The order of arrival.
 
@@ -111,6 +121,8 @@ class _Splitter:
             return np.arange(len(store)), np.array([0, len(store)])
         arrivals = store.folder_of.astype(np.int64) << 32 | store.append_of
         order = np.argsort(arrivals, kind="stable")
+        if self.absent is not None:
+            order = order[~self.absent[order]]
         return order, np.flatnonzero(np.diff(arrivals[order], prepend=-1, append=-1))
 
     def _needed_for_valid_count(self) -> int:
@@ -196,6 +208,25 @@ class _Splitter:
             )
         if hp.split_by == "speaker" and self.groups_placed == 1 and not self.table.served(VALID).any():
             raise SettingsError("split_by=speaker needs two speakers or more, and there is one. Set split_by=uid.")
+
+    def _moved_by_appends(self) -> np.ndarray:
+        """A folder follows all that the earlier ones hold, so an append to those can take its records along."""
+        store, table, none = self.store, self.table, np.zeros(0, np.int64)
+        if len(store.folders) == 1:
+            return none
+        appended = (store.append_of > 0) & (store.folder_of < len(store.folders) - 1)
+        if not appended.any():
+            return none
+        is_later = (store.folder_of > store.folder_of[appended].min()) & ~appended
+        is_tied = table.with_speaker_of(appended) | self.links.across_folders.touching(appended)
+        if self.valid_count is None and not (is_later & is_tied).any():  # A count ties all records together.
+            return none
+        before = _Splitter(store, self.hp, table.kept, self.valid_count, absent=appended)
+        try:
+            before._place_all()
+        except SettingsError:  # Without the appends these records had no split at all.
+            return none
+        return np.flatnonzero(~appended & (before.table.split_ids != table.split_ids))
 
     def _shared(self) -> list[str]:
         table = self.table
