@@ -291,3 +291,11 @@ def test_a_voxceleb_trial_lists_paths_are_uids_with_an_extension(tmp_path):
     convert(tmp_path / "vox1_test_wav", tmp_path / "records", HP, workers=1)
     embeddings = SpeakerDataSet(MEL, tmp_path / "records").predict(mean)
     assert embeddings.keys() == {path.replace(".wav", "") for path in paths}
+
+
+def test_lengths_that_round_the_wrong_way_are_pointed_out(folder, caplog):
+    data = EmotionDataSet(MEL, folder)
+    data.predict(lambda mel: mel[:, ::7], lengths=lambda n: (n + 6) // 7)
+    assert "cut off" not in caplog.text
+    data.predict(lambda mel: mel[:, ::7], lengths=lambda n: n // 7)
+    assert "The rest is cut off" in caplog.text

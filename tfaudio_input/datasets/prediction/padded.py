@@ -131,6 +131,8 @@ def _trial(
     cuts, is_complete = _find_cuts(model, trials, lengths)
     if not is_complete:
         return cuts, _UNKNOWN_LENGTH
+    if lengths:
+        _warn_of_lost_steps(trials[: len(rows)], cuts)
     for number, row in enumerate(rows[:, 0]):
         alone, together = _row_of(trials[number], 0, cuts), trials[len(rows) + number // size]
         for exact, changed in zip(alone, _row_of(together, number % size, cuts), strict=True):
@@ -138,6 +140,18 @@ def _trial(
                 uid = inputs.data.store.uid(row)
                 return cuts, f"Padding changes the model's output for {uid!r} by {change:.2%}. {_REMEDY}"
     return cuts, None
+
+
+def _warn_of_lost_steps(alone: Sequence[_Run], cuts: Sequence[_Cut]) -> None:
+    """All of an unpadded record's output is its own, so a `lengths` that cuts it probably rounds the wrong way."""
+    for run, (number, axis, key, mapped) in itertools.product(alone, cuts):
+        length, size = run.lengths[key][0], run.outputs[number].shape[axis]
+        if mapped and length == run.sizes[key] and mapped(length) < size:
+            message = (
+                "lengths gives %d for %d steps of %s, but without padding the model gives %d. The rest is cut off."
+            )
+            _log.warning(message, mapped(length), length, key, size)
+            return
 
 
 def _find_cuts(model: Model, trials: Sequence[_Run], lengths: Lengths | None) -> tuple[list[_Cut], bool]:
