@@ -5,7 +5,7 @@ import pytest
 
 from tests.conversion.soft_labels import by_class
 from tests.conversion.support import contents, shards
-from tfaudio_input import Records, TFAudioError, add_fields, extract_features
+from tfaudio_input import HParams, Records, TFAudioError, add_fields, convert, extract_features
 from tfaudio_input.conversion import extract
 
 
@@ -200,3 +200,14 @@ def test_mistakes_change_nothing(records, name, extractor, options, message):
     with pytest.raises(TFAudioError, match=message):
         extract_features(records, name, extractor, **options)
     assert contents(records) == before
+
+
+def test_the_default_source_is_shown_where_there_is_a_choice(corpus, out, caplog):
+    convert(corpus, out, HParams.load("hifigan"))
+    with pytest.raises(ValueError, match="reshape") as error:
+        extract_features(out, "x", lambda waveform: waveform.reshape(-1, 7919))
+    assert "holds mel and waveform. 'x' is made from mel_targets" in caplog.text
+    assert "was given mel_targets [" in error.value.__notes__[0]
+    caplog.clear()
+    extract_features(out, "x", frames, source="waveform")
+    assert not caplog.text

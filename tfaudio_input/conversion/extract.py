@@ -15,7 +15,7 @@ from tfaudio_input.corpus.labels import SOFT_EMOTION
 from tfaudio_input.errors import RecordsError, SettingsError
 from tfaudio_input.records.foreign import guessed_classes_message
 from tfaudio_input.records.reader import Reader
-from tfaudio_input.records.schema import CATEGORIES, LENGTHS, SHAPE_SUFFIX, is_standard_array, mask_of
+from tfaudio_input.records.schema import CATEGORIES, LENGTHS, PER_FRAME, SHAPE_SUFFIX, is_standard_array, mask_of
 from tfaudio_input.records.shard import ShardScan, named
 from tfaudio_input.records.storage import Location
 from tfaudio_input.settings.manifest_file import fingerprint
@@ -69,6 +69,10 @@ def extract_features(
             raise SettingsError(f"Can't extract {name!r} from {name!r}. Name another field that all records have.")
         if name not in store.schema and mask_of(name) in store.schema:
             raise SettingsError(f"{mask_of(name)!r} in {store.url} would pass for the mask of {name!r}. Rename it.")
+        kinds = [kind for kind in rewrite.hp.store if kind not in PER_FRAME]
+        if source is None and len(kinds) > 1:
+            held, used = " and ".join(kinds), calls.sources[0]
+            _log.warning("%s holds %s. %r is made from %s; source= says which.", store.url, held, name, used)
         extraction = _Extraction(rewrite, calls, batch_size, name, dtype)
         key, code = fingerprint([name, *calls.sources, dtype]), code_fingerprint(extractor)
         if name in store.schema and not overwrite:

@@ -40,6 +40,14 @@ class ExtractorCalls:
 
     def outputs(self, rows: np.ndarray) -> list[np.ndarray]:
         inputs = [self._values(name, rows) for name in self.sources]
+        try:
+            return self._outputs(inputs)
+        except Exception as error:
+            given = ", ".join(f"{name} {list(np.shape(v[0]))}" for name, v in zip(self.sources, inputs, strict=True))
+            error.add_note(f"The extractor was given {given} of {self._store.uid(rows[0])!r}. `source` names others.")
+            raise
+
+    def _outputs(self, inputs: list[list[Any]]) -> list[np.ndarray]:
         if not self._is_batched:
             return [_floats(self._extractor(*(values[0] for values in inputs)))]
         arguments: list[Any] = []
@@ -48,7 +56,7 @@ class ExtractorCalls:
                 arguments += _padded(values, self._hp.silence if name in SPECTROGRAMS else 0)
             else:
                 arguments.append(np.array(values))
-        return _cut(self._extractor(*arguments), len(rows))
+        return _cut(self._extractor(*arguments), len(inputs[0]))
 
     def _check(self, name: str) -> None:
         field = self._store.field(name)
