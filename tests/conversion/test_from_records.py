@@ -9,7 +9,7 @@ import pytest
 
 from tests.conversion.support import WAVES, assert_same_record, contents, flip, shards, tfaudio
 from tests.conversion.test_append import FIXTURES, assert_whole, clip, grow
-from tfaudio_input import HParams, Records, TFAudioError, add_fields, convert, extract_features, verify
+from tfaudio_input import EmotionDataSet, HParams, Records, TFAudioError, add_fields, convert, extract_features, verify
 from tfaudio_input.plan.splits import BEYOND_VALID_BATCHES, split_records
 from tfaudio_input.records.store import Store
 
@@ -180,3 +180,23 @@ def test_a_replacement_that_would_leak_is_dropped(out):
     copied = clip(validates) | {"uid": trains}
     convert([copied, clip(50, speaker=f"s{validates}") | {"uid": other}], out, append=True, replace=True)
     assert splits_of(out)[1] == by_speaker | {trains: None, other: None}
+
+
+@pytest.mark.parametrize("speakers", [[], ["ann", "zoe"]])
+def test_a_copy_of_appended_records_keeps_their_ids(out, tmp_path, speakers):
+    def clips(first, speaker, *emotions):
+        return [clip(first + number, speaker=speaker, emotion=name) for number, name in enumerate(emotions)]
+
+    convert(clips(0, "zoe", "sad", "neutral", "happy") + clips(3, "max", "sad"), out, WAVES)
+    convert(clips(4, "ann", "angry"), out, append=True)
+    convert(out, tmp_path / "copy", WAVES.replace(speakers=speakers))
+    copy = EmotionDataSet(WAVES.replace(batch_size=1, valid_fraction=0), tmp_path / "copy")
+    assert list(copy.classes) == ["neutral", "happy", "sad", "angry"]
+    assert list(copy.speakers) == (["zoe", "ann"] if speakers else ["max", "zoe", "ann"])
+
+
+def test_mistaken_corpora_are_named(records, out):
+    with pytest.raises(TFAudioError, match="both the corpus and --out"):
+        convert(records, records, overwrite=True)
+    with pytest.raises(TFAudioError, match="Give the path of the records"):
+        convert(Records(records), out)

@@ -49,13 +49,14 @@ def is_records(corpus: Any, out: Location | None, format: str | None) -> bool:
     if not isinstance(corpus, str | os.PathLike) or format:
         return format == RECORDS_FORMAT and isinstance(corpus, str | os.PathLike)
     folder = Path(corpus).expanduser()
-    if not os.path.isfile(folder / MANIFEST_NAME) or _is_same_folder(folder, out):  # noqa: PTH113 (it never raises)
+    if not os.path.isfile(folder / MANIFEST_NAME):  # noqa: PTH113 (it never raises)
         return False
     try:
         manifest_at(folder)
     except RecordsError:  # Another program's.
         return False
-    return not any(map(is_audio_file, list_files(folder, Counter())))
+    files = list_files(folder, Counter())  # Without those that a conversion wrote.
+    return not (files if _is_same_folder(folder, out) else any(map(is_audio_file, files)))
 
 
 class _Item(NamedTuple):
@@ -136,7 +137,10 @@ class RecordsCorpus:
             if len(self._rows) == len(store):
                 used = {name: np.arange(len(store.categories[name])) for name in CATEGORIES}
             change.index.number_first({n: [store.categories[n][i] for i in ids if i >= 0] for n, ids in used.items()})
-            facts["sorted_names"] = dict.fromkeys(CATEGORIES, 0)
+            facts["sorted_names"] = {
+                name: int(np.count_nonzero((ids >= 0) & (ids < manifest.sorted_names.get(name, 0))))
+                for name, ids in used.items()
+            }
         change.begin(
             **derivation.hp.for_manifest(),
             **facts,
