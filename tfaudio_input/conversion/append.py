@@ -1,4 +1,7 @@
-"""Adds shards to finished records, and takes out the records that they replace. Other shards stay untouched."""
+"""Adds shards to finished records, and takes out the records that they replace. Other shards stay untouched.
+
+Only a soft label's new class, where the user allows it, has them all written again.
+"""
 
 from collections import Counter
 from collections.abc import Collection, Sequence
@@ -7,9 +10,11 @@ from typing import Any
 
 import numpy as np
 
+from tfaudio_input.conversion.append_classes import SoftLabels
 from tfaudio_input.conversion.append_fields import FieldsInUse
 from tfaudio_input.conversion.kept_shards import shard_indexes
 from tfaudio_input.conversion.rejected_list import EarlierRejections, list_and_check, rows_of, write_rows
+from tfaudio_input.conversion.rewrite import stored_records
 from tfaudio_input.conversion.shards import ShardResult, ShardTarget, ShardWriter, write_shard
 from tfaudio_input.conversion.stamps import uid_hashes
 from tfaudio_input.conversion.summary import Summary
@@ -44,15 +49,18 @@ class Append:
 
     Attributes:
         hp: The records' own settings.
+        may_replace: Whether old records may be replaced, and their soft labels rewritten.
         summary: What has been done so far.
     """
 
-    def __init__(self, location: Location, hp: HParams | None) -> None:
+    def __init__(self, location: Location, hp: HParams | None, may_replace: bool = False) -> None:
+        self.may_replace = may_replace
         self.store = Store(location)
         self.folder = self.store.folders[0]
         self.manifest = self.folder.manifest
         self.hp = self.manifest.hp
         self.fields = FieldsInUse(self.store)
+        self.soft_labels = SoftLabels(self.store, self.fields.schema, may_replace)
         self.summary = Summary(self.store.url, added=0)
         self.earlier_rejections = EarlierRejections(self.folder.storage, self.manifest)
         self.written: set[str] = set()  # The uids in the new shards.
@@ -98,7 +106,7 @@ class Append:
         counts = {name: manifest.sorted_names.get(name, len(manifest.categories[name])) for name in CATEGORIES}
         facts = {"format_version": FORMAT_VERSION, "corpus": self.corpus, "sorted_names": counts}
         change.begin(**{**manifest.facts(), "generation": manifest.generation + 1, **facts})
-        change.schema.update(manifest.schema)
+        change.schema.update(manifest.schema | self.soft_labels.changed)
         change.index.number_first(manifest.categories)
         self._change = change
 
@@ -117,7 +125,7 @@ class Append:
         fresh = earlier.others_among(rejections)
         if fresh and len(fresh) > limit * (len(uids) + len(fresh)):
             list_and_check(change.storage, len(uids), fresh, limit, earlier.rows)
-        if not uids:
+        if not uids and not self.soft_labels.changed:
             write_rows(change.storage, [*earlier.rows, *rows_of(fresh)])
             change.remove_leftovers()
             summary.unchanged = True
@@ -131,22 +139,31 @@ class Append:
         unknown = Counter(self.manifest.unknown_symbols) + summary.unknown_symbols
         if len(replaced):
             facts |= self._replacing(replaced)
+        if self.soft_labels.changed:
+            facts["soft_labels_are_derived"] = self.soft_labels.are_derived
+        if len(replaced) or self.soft_labels.changed:
+            facts["spare_readers"] = True
+            summary.notes.append(f"Files that end in {SUFFIX} serve jobs that are running. You may delete them later.")
         change.commit(unknown_symbols=dict(sorted(unknown.items())), rejected=len(rows), **facts)
         summary.added, summary.replaced = len(uids) - len(replaced), len(replaced)
-        summary.notes += self.fields.notes(Store(self.store.url), len(uids))
+        grown = Store(self.store.url)
+        summary.notes += self.fields.notes(grown, len(uids)) + self.soft_labels.notes(grown)
         return summary.measure()
 
     def _join_shards(self, replaced: np.ndarray) -> None:
         change, first_row = self._change, 0
+        relabelling = {name: field.classes for name, field in self.soft_labels.changed.items()}
         for part in shard_indexes(self.folder):
             shard = part.shard
             positions = replaced[(replaced >= first_row) & (replaced < first_row + shard.records)] - first_row
+            rows = np.arange(first_row, first_row + shard.records)
             first_row += shard.records
-            if not len(positions):
+            if not len(positions) and not relabelling:
                 change.keep(part)
             elif len(positions) < shard.records:
-                source = fingerprint([shard.digest, positions.tolist()])
-                fill = partial(self._copy_without, shard, set(positions.tolist()))
+                source = fingerprint([shard.digest, positions.tolist(), relabelling, self.soft_labels.are_derived])
+                copy = partial(self._relabel_without, rows) if relabelling else self._copy_without
+                fill = partial(copy, shard, set(positions.tolist()))
                 change.add(write_shard(change.target(shard.number), source, fill), shard.append)
         former = read_former(self.folder).rows["append"]
         number = max(int(former.max(initial=0)), *(shard.append for shard in self.manifest.shards)) + 1
@@ -160,12 +177,17 @@ class Append:
                 to.indexer.add(pieces)
         self.folder.check_shard_digest(shard, scan.digest)
 
+    def _relabel_without(self, rows: np.ndarray, shard: Shard, positions: Collection[int], to: ShardWriter) -> None:
+        for position, record in enumerate(stored_records(self.store, shard, rows)):
+            if position not in positions:
+                self.soft_labels.put(record, int(rows[position]))
+                to.add(record)
+
     def _replacing(self, rows: np.ndarray) -> dict[str, Any]:
         manifest = self.manifest
-        self.summary.notes.append(f"Files that end in {SUFFIX} serve jobs that are running. You may delete them later.")
         # A table that was added before has something to add again.
         additions = {name: key if name in manifest.extractors else "" for name, key in manifest.additions.items()}
-        return {"departed": with_departed(self.store, rows), "spare_readers": True, "additions": additions}
+        return {"departed": with_departed(self.store, rows), "additions": additions}
 
     def _check_settings(self, hp: HParams) -> None:
         stored = hp.to_dict(*STORED_GROUPS)

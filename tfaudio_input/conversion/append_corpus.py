@@ -1,7 +1,7 @@
 """`convert --append`: adds the utterances of a corpus that finished records lack."""
 
 import dataclasses
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Mapping
 
 from tfaudio_input.conversion.append import Append
 from tfaudio_input.conversion.append_fields import FieldsInUse, differences, stored_encoder, with_symbols_of
@@ -36,8 +36,8 @@ class AppendSurvey(Survey):
         super().__init__(items, append.hp, alignments)
         self._check_speakers()
 
-    def check_changes(self, replace: bool) -> None:
-        if self.comparison.changes and not replace:
+    def check_changes(self) -> None:
+        if self.comparison.changes and not self.append.may_replace:
             raise self.append.refusal(sorted(self.comparison.changes.items()))
 
     def text_encoder(self, tokenizer: Tokenizer | None) -> TextEncoder | None:
@@ -75,10 +75,12 @@ class AppendSurvey(Survey):
         return chosen
 
     def _labeller(self, listed: list[Utterance]) -> Labeller:
-        fields = self.append.fields
+        soft_labels = self.append.soft_labels
         for utterance in listed:
             for name, label in soft_labels_of(utterance).items():
-                fields.check_soft_label(utterance.uid, name, label)
+                soft_labels.add_classes(name, label if isinstance(label, Mapping) else ())
+                soft_labels.check(utterance.uid, name, label)
+        soft_labels.add_emotions({u.emotion for u in listed if u.emotion and SOFT_EMOTION not in soft_labels_of(u)})
         return _AppendLabeller(self.append, listed)
 
     def _as_replacement(self, utterance: Utterance) -> Utterance:
@@ -132,7 +134,7 @@ class _AppendLabeller(Labeller):
         self._in_use: FieldsInUse = append.fields
         self.classes |= {name: field.classes for name, field in append.fields.schema.items() if field.classes}
         if SOFT_EMOTION in append.fields.schema:
-            self.soft_labels_are_derived = append.manifest.soft_labels_are_derived
+            self.soft_labels_are_derived = append.soft_labels.are_derived
 
     def put_given(self, record: Record, item: Labelled) -> None:
         super().put_given(record, item)
@@ -175,6 +177,8 @@ def dry_run_of_append(survey: AppendSurvey, tokenizer: Tokenizer | None, max_rej
         summary = dry_run_summary(survey, max_rejected)
     summary.replaced = sum(utterance.uid in survey.comparison.rows for utterance in survey.utterances)
     summary.added = len(survey.utterances) - summary.replaced
+    if changed := append.soft_labels.changed:
+        append.summary.notes.append(f"All records would be written again, to make room in {some(changed)}.")
     return dataclasses.replace(summary, path=append.store.url, known=append.summary.known, notes=append.summary.notes)
 
 

@@ -14,8 +14,8 @@ from tfaudio_input.records.schema import INPUTS, PER_FRAME, is_soft_label, is_st
 class KnownExamples:
     """`admit` each record before it is written, and `check` after the last."""
 
-    def __init__(self, append: Append, replace: bool) -> None:
-        self._append, self._replace = append, replace
+    def __init__(self, append: Append) -> None:
+        self._append, self._replace = append, append.may_replace
         self._changes: list[tuple[str, str]] = []
         self._relabelled: list[str] = []
         self._labels: set[str] = set()
@@ -24,7 +24,7 @@ class KnownExamples:
         for name, label in values.items():
             is_derived = name == SOFT_EMOTION and copy.has_derived_soft_label
             if label is not None and is_soft_label(str(name)) and not is_derived and values.get(mask_of(name), 1):
-                self._append.fields.check_soft_label(values["uid"], name, label)
+                self._append.soft_labels.check(values["uid"], name, label)
 
     def admit(self, record: Record, uid: str) -> bool:
         """Whether the record is to be written. If so, it has been given the fields that the others have."""

@@ -2,7 +2,7 @@
 
 import contextlib
 import dataclasses
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
@@ -11,7 +11,7 @@ import xxhash
 
 from tfaudio_input.conversion.alignments import holds_phones
 from tfaudio_input.conversion.record import Record
-from tfaudio_input.conversion.soft_labels import class_name, stored_label
+from tfaudio_input.conversion.soft_labels import stored_label
 from tfaudio_input.corpus.labels import SOFT_EMOTION
 from tfaudio_input.corpus.paths import some
 from tfaudio_input.errors import BadInputError, SettingsError
@@ -25,8 +25,6 @@ from tfaudio_input.records.token_ids import check_tokenizer
 from tfaudio_input.settings import HParams
 from tfaudio_input.text import TextEncoder, Tokenizer
 from tfaudio_input.text.symbols import BUILT_IN, LEARNT, read_symbols
-
-_JOIN_INSTEAD = "Write the new utterances to a folder of their own, and give a dataset both folders."
 
 
 def made_by_conversion(manifest: Manifest) -> set[str]:
@@ -78,19 +76,6 @@ class FieldsInUse:
             if lacks_mask or not (is_given or field.is_text):
                 record.put(mask_of(name), np.float32(is_given))
 
-    def check_soft_label(self, uid: str, name: str, label: Any) -> None:
-        """Refuses a label that only a rewrite of the old records could make room for."""
-        url = self._store.url
-        if name == SOFT_EMOTION and self._manifest.soft_labels_are_derived:
-            raise SettingsError(
-                f"{uid!r} has {name} of its own, but those in {url} were all made from hard emotions. {_JOIN_INSTEAD}"
-            )
-        known = self.schema[name].classes if name in self.schema else ()
-        if known and isinstance(label, Mapping) and (new := [k for k in label if class_name(name, k) not in known]):
-            raise SettingsError(
-                f"{name} of {uid!r} has the class {new[0]!r}, but {url} has only {', '.join(known)}. {_JOIN_INSTEAD}"
-            )
-
     def inheritance(self, row: int, given: Iterable[str]) -> dict[str, Any]:
         """What a replacement takes over from a record: its split, added labels, and the labels that aren't `given`."""
         store, added = self._store, self._manifest.additions.keys()
@@ -108,7 +93,7 @@ class FieldsInUse:
             if value is None or (field.is_text and not value) or stored.get(mask_of(name), [1])[0] == 0:
                 continue
             value = value.decode() if field.dtype == "string" else value
-            values[name] = stored_label(field.classes, value) if field.classes else value
+            values[name] = stored_label(store.schema[name].classes, value) if field.classes else value
         self.inherited |= values.keys()
         return values | {"split": schema.STORED_SPLITS[store.column("split")[row]]}
 
@@ -116,7 +101,7 @@ class FieldsInUse:
         """What the user should know of the last records of the `grown` store."""
         notes = [f"Replaced records keep their {some(sorted(self.inherited))}."] if self.inherited else []
         rows, reader = np.arange(len(grown) - written, len(grown)), Reader(grown)
-        for name in sorted(name for name in self.schema if has_mask(grown.schema, name)):
+        for name in sorted(name for name in self.schema if written and has_mask(grown.schema, name)):
             masks = reader.values(rows, [mask_of(name)])[mask_of(name)]
             if count := sum(mask is not None and not mask for mask in masks):
                 remedy = "`extract_features`" if name in self._manifest.extractors else "`tfaudio add-fields`"

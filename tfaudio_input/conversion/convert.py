@@ -24,6 +24,7 @@ from tfaudio_input.corpus.reading import column_names
 from tfaudio_input.errors import RecordsError, SettingsError
 from tfaudio_input.records.columns import Where
 from tfaudio_input.records.manifest import Manifest
+from tfaudio_input.records.records import Records
 from tfaudio_input.records.storage import LocalStorage, Location, open_storage
 from tfaudio_input.records.subset import warn_of_unused_subset
 from tfaudio_input.records.token_ids import probe_tokenizer
@@ -78,7 +79,7 @@ def convert(
         max_rejected: The share of bad rows and files above which the conversion fails.
         overwrite: Replace finished records. They stay whole until the new ones are.
         append: Add the utterances that finished records lack. One whose text or audio has changed is refused.
-        replace: With `append`, replace those records instead.
+        replace: With `append`, replace those records instead, and let soft labels take new classes.
         tokenizer: Your own function from text to tokens or ids.
 
     Returns:
@@ -92,6 +93,8 @@ def convert(
     """
     check_max_rejected(max_rejected)
     check_modes(append=append, replace=replace, overwrite=overwrite)
+    if isinstance(corpus, Records):
+        raise SettingsError("Give the path of the records, and choose among them with where=. Or use write_records.")
     if out is None and (append or not dry_run):
         raise SettingsError("Give `out`, the records folder" + ("." if append else ", or pass dry_run=True."))
     executor = None if executor is None or dry_run else as_executor(executor)
@@ -109,8 +112,8 @@ def convert(
     scratch = _scratch_for_workers(out) if executor and out is not None else None
     with _opened(corpus, scratch, format=format, **options) as items:
         if out is not None and dry_run and there and there.finished:
-            appended = AppendSurvey(items, Append(out, hp), pool, alignments)
-            appended.check_changes(replace)
+            appended = AppendSurvey(items, Append(out, hp, replace), pool, alignments)
+            appended.check_changes()
             return dry_run_of_append(appended, tokenizer, max_rejected)
         if out is None or dry_run:
             survey = Survey(items, hp, alignments)
@@ -121,8 +124,8 @@ def convert(
             if not change.finished or overwrite:
                 return _write(change, Survey(items, hp, alignments), hp, tokenizer, pool, max_rejected)
             if append:
-                appended = AppendSurvey(items, Append(out, hp), pool, alignments)
-                appended.check_changes(replace)
+                appended = AppendSurvey(items, Append(out, hp, replace), pool, alignments)
+                appended.check_changes()
                 return append_corpus(change, appended, tokenizer, max_rejected)
             _check_same_settings(change.storage.url, change.finished, hp)
             return _confirm(change, change.finished, items, hp, alignments, tokenizer, pool)
@@ -217,6 +220,7 @@ def _scratch_for_workers(out: Location) -> str | None:
 
 def _check_same_settings(url: str, finished: Manifest, hp: HParams) -> None:
     theirs = finished.hp.to_dict()
+    remedies = f"Pass --append (append=True) and no settings to add to them. {_OVERWRITE}"
     for name, value in hp.to_dict(*STORED_GROUPS).items():
         if theirs[name] != value:
-            raise RecordsError(f"{url} holds records made with {name}={theirs[name]}, not {value}. {_OVERWRITE}")
+            raise RecordsError(f"{url} holds records made with {name}={theirs[name]}, not {value}. {remedies}")

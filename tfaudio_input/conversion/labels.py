@@ -8,7 +8,13 @@ from typing import Any, Protocol
 import numpy as np
 
 from tfaudio_input.conversion.record import Record
-from tfaudio_input.conversion.soft_labels import are_numbered, class_name, merged_classes, with_class_names
+from tfaudio_input.conversion.soft_labels import (
+    are_numbered,
+    class_name,
+    label_from_emotion,
+    merged_classes,
+    with_class_names,
+)
 from tfaudio_input.corpus.labels import SOFT_EMOTION
 from tfaudio_input.errors import BadInputError
 from tfaudio_input.records import schema
@@ -125,9 +131,7 @@ class Labeller:
             if label := (item.soft_labels or {}).get(name):
                 record.put(name, label, classes=classes)
             elif name == SOFT_EMOTION and (emotion := self._emotion_to_derive_from(item)) in classes:
-                smoothing = self._hp.label_smoothing
-                one_hot = np.array(classes) == emotion
-                record.put(name, one_hot * (1 - smoothing) + smoothing / len(classes), classes=classes)
+                record.put(name, label_from_emotion(str(emotion), classes, self._hp.label_smoothing), classes=classes)
 
     def _emotion_to_derive_from(self, item: Labelled) -> str | None:
         if self._derives and item.emotion and SOFT_EMOTION not in soft_labels_of(item):

@@ -111,14 +111,7 @@ class Rewrite:
         self.change.begin(sorted_names=counts)
 
     def _copy(self, shard: Shard, edits: Edits, rows: np.ndarray, dropped: Collection[str], to: ShardWriter) -> None:
-        scan = ShardScan(self.folder.storage, shard.name)
-        audio_hashes = self.store.column("audio_hash")[rows].tolist()
-        for edit, (pieces, _) in zip(edits(rows), scan.examples(), strict=False):
-            stored = named(pieces)
-            features = {name: piece.value for name, piece in stored.items() if name != NOTES_KEY}
-            record = Record(self.hp, features, notes=dict(notes_of(stored)))
-            if audio_hash := audio_hashes[len(to.indexer)]:  # One that was made from the fields must outlast them.
-                record.notes["audio_hash"] = audio_hash
+        for record, edit in zip(stored_records(self.store, shard, rows), edits(rows), strict=False):
             if SOFT_EMOTION in dropped:
                 record.notes.pop("soft_label_is_derived", None)
             for name in dropped:
@@ -129,7 +122,20 @@ class Rewrite:
             except BadInputError as error:
                 uid = self.store.uids(rows[[len(to.indexer)]])[0]
                 raise SettingsError(f"Record {uid!r}: {error} The records are unchanged.") from None
-        self.folder.check_shard_digest(shard, scan.digest)
+
+
+def stored_records(store: Store, shard: Shard, rows: np.ndarray) -> Iterator[Record]:
+    """The records of one shard, which has these `rows`, ready to be changed. Its digest is checked after the last."""
+    folder = store.folders[0]
+    scan, hp = ShardScan(folder.storage, shard.name), folder.manifest.hp
+    for audio_hash, (pieces, _) in zip(store.column("audio_hash")[rows].tolist(), scan.examples(), strict=False):
+        stored = named(pieces)
+        features = {name: piece.value for name, piece in stored.items() if name != NOTES_KEY}
+        record = Record(hp, features, notes=dict(notes_of(stored)))
+        if audio_hash:  # One that was made from the fields must outlast them.
+            record.notes["audio_hash"] = audio_hash
+        yield record
+    folder.check_shard_digest(shard, scan.digest)
 
 
 @contextlib.contextmanager

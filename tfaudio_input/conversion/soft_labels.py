@@ -49,6 +49,11 @@ def are_numbered(classes: Iterable[str]) -> bool:
     return all(name.isdecimal() for name in classes)
 
 
+def label_from_emotion(emotion: str, classes: Sequence[str], smoothing: float) -> np.ndarray:
+    one_hot = np.array(classes) == emotion
+    return one_hot * (1 - smoothing) + smoothing / len(classes)
+
+
 def with_class_names(values: Mapping[str, Any]) -> dict[str, Any]:
     """`values`, with each soft label whose classes are known as a dict by class. A record's filler becomes None."""
     named: dict[str, Any] = {}

@@ -64,7 +64,7 @@ def write_records(
         max_rejected: The share of bad examples above which the call fails.
         overwrite: Replace finished records. They stay whole until the new ones are.
         append: Add the examples whose `uid` the records lack. One whose text or audio has changed is refused.
-        replace: With `append`, replace those records instead.
+        replace: With `append`, replace those records instead, and let soft labels take new classes.
         tokenizer: Your own function from text to tokens or ids.
 
     Example:
@@ -76,7 +76,7 @@ def write_records(
         warn_of_unused_subset(hp)
     with transaction(out) as change:
         if change.finished and append:
-            return _append(examples, change, Append(out, hp), replace, tokenizer, max_rejected)
+            return _append(examples, change, Append(out, hp, replace), tokenizer, max_rejected)
         if change.finished and not overwrite:
             raise RecordsError(
                 f"{change.storage.url} holds records. Pass append=True or overwrite=True, or choose another folder."
@@ -96,12 +96,14 @@ def _append(
     examples: Iterable[Example],
     change: Transaction,
     append: Append,
-    replace: bool,
     tokenizer: Tokenizer | None,
     max_rejected: float,
 ) -> Summary:
+    if append.may_replace and isinstance(examples, list | tuple):
+        for name, classes in _classes_in(examples).items():
+            append.soft_labels.add_classes(name, classes)
     append.begin(change)
-    known = KnownExamples(append, replace)
+    known = KnownExamples(append)
     feed = _ShardFiller(examples, append.hp, tokenizer, change.schema, known)
     feed.text.continue_from(append.store.url, append.manifest)
     for result in feed.shards(append.target):

@@ -47,7 +47,8 @@ class Store:
     def __init__(self, locations: Locations) -> None:
         listed = [locations] if isinstance(locations, str) or not isinstance(locations, Iterable) else list(locations)
         if not listed or not all(isinstance(location, str | os.PathLike) for location in listed):
-            raise SettingsError(f"Give the path of a records folder, or several, and not {locations!r}.")
+            given = repr(locations).partition("\n")[0]
+            raise SettingsError(f"Give the path of a records folder, or several, and not {given}.")
         self._join(with_joined_names([Folder.open(location) for location in listed]))
 
     def __getstate__(self) -> list[Folder]:
