@@ -1,4 +1,5 @@
 import random
+import sys
 import unicodedata
 
 import pytest
@@ -79,6 +80,12 @@ def test_symbols_that_lack_letters_are_stopped(tmp_path):
     assert garbling(basic, GERMAN * 10, tokenizer=str.split) is None
     (tmp_path / "symbols.txt").write_text("\n".join("abcdefghijklmnopqrstuvwxyzö"), encoding="utf-8")
     assert garbling(basic.replace(symbols=str(tmp_path / "symbols.txt")), GERMAN * 10) is None
+
+
+def test_a_plainly_english_corpus_does_not_load_the_identifier(corpora, monkeypatch):
+    monkeypatch.setitem(sys.modules, "py3langid", None)  # Importing it would fail.
+    lines = (corpora / "ljspeech_text" / "metadata.csv").read_text(encoding="utf-8").splitlines()
+    assert garbling(HParams(), [line.split("|")[2] for line in lines]) is None
 
 
 def test_ljspeech_passes_whole_and_in_any_small_part(corpora):

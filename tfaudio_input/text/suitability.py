@@ -137,7 +137,7 @@ def _is_bare_arpabet(text: str) -> bool:
 
 
 def _in_other_languages(sample: Counter[str]) -> list[str]:
-    doubtful = [text for text in sample if not _is_plainly_english(text)]
+    doubtful = _not_plainly_english(sample)
     if not _is_too_many(doubtful, sample):
         return []
     found, total_lead = [], 0.0
@@ -150,9 +150,20 @@ def _in_other_languages(sample: Counter[str]) -> list[str]:
     return found if total_lead >= _MIN_TOTAL_LEAD else []
 
 
-def _is_plainly_english(text: str) -> bool:
-    words = _words(text)
-    return 8 * len(_ENGLISH_WORDS.findall(" ".join(words))) >= len(words)
+def _not_plainly_english(texts: Iterable[str]) -> list[str]:
+    """Those with few of `_ENGLISH_WORDS`, unless the texts with many use most of their words too.
+
+    That leaves too few of an English corpus to need the identifier, whose model takes half a second and 100 MB.
+    """
+    doubtful: dict[str, list[str]] = {}
+    english: set[str] = set()
+    for text in texts:
+        words = _words(text)
+        if 8 * len(_ENGLISH_WORDS.findall(" ".join(words))) >= len(words):
+            english.update(words)
+        else:
+            doubtful[text] = words
+    return [text for text, words in doubtful.items() if 3 * sum(word in english for word in words) < 2 * len(words)]
 
 
 def _passages(texts: list[str]) -> Iterator[list[str]]:
@@ -171,7 +182,7 @@ def _passages(texts: list[str]) -> Iterator[list[str]]:
 
 
 def _lead_over_english(passage: str) -> float:
-    import py3langid  # Its model takes half a second to load.
+    import py3langid  # Most corpora have no use for it.
 
     scores = dict(py3langid.rank(passage))
     return max(scores.values()) - max(scores[code] for code in _ENGLISH_CODES)
