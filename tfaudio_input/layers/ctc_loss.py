@@ -48,7 +48,7 @@ class CTCLoss(keras.losses.Loss):
                 f"CTCLoss got logits of shape {tuple(y_pred.shape)} with blank_id={self.blank_id}. "
                 "Give [batch, outputs, data.num_classes], and data.blank_id."
             )
-        targets, y_pred = ops.cast(_of_any_size(y_true), "int32"), _of_any_size(y_pred)
+        targets = ops.cast(y_true, "int32")
         tokens, token_lengths, lengths, padded = targets[:, :, 0], targets[:, 0, 1], targets[:, 0, 2], targets[:, 0, 3]
         outputs, classes = ops.shape(y_pred)[1], y_pred.shape[-1]
         is_real = ops.expand_dims(ops.arange(ops.shape(tokens)[1]), 0) < ops.expand_dims(token_lengths, 1)
@@ -59,17 +59,16 @@ class CTCLoss(keras.losses.Loss):
         has_softmax = ops.all(y_pred >= 0) & ops.all(ops.abs(ops.sum(y_pred, axis=2) - 1) < 0.01) & ops.any(is_data)
         _refuse_if(has_softmax, _NOT_LOGITS)
         tokens = ops.minimum(tokens, classes - 1)
-        losses = ops.ctc_loss(tokens, y_pred, token_lengths, ops.minimum(lengths, outputs), self.blank_id)
+        losses = _ctc_loss(tokens, y_pred, token_lengths, ops.minimum(lengths, outputs), self.blank_id)
         return ops.where(is_wrong | has_softmax, float("nan"), losses)  # XLA drops TensorFlow's assertions.
 
 
-def _of_any_size(batch: Any) -> Any:
-    """TensorFlow's CTC keeps the static shapes of its first trace, and prints errors when it meets others."""
+def _ctc_loss(tokens: Any, logits: Any, token_lengths: Any, lengths: Any, blank_id: int) -> Any:
     if keras.backend.backend() != "tensorflow":
-        return batch
-    import tensorflow as tf
+        return ops.ctc_loss(tokens, logits, token_lengths, lengths, blank_id)
+    from tfaudio_input.layers.tensorflow_ctc import ctc_loss
 
-    return tf.compat.v1.placeholder_with_default(batch, [None, None, batch.shape[-1]])
+    return ctc_loss(tokens, logits, token_lengths, lengths, blank_id)
 
 
 def _refuse_if(is_wrong: Any, message: str) -> None:
