@@ -13,6 +13,7 @@ import soxr
 import xxhash
 
 from benchmarks.packing import FORMS, Clip
+from benchmarks.tuned_tf_data import add_labels
 from tfaudio_input import HParams, Records, convert, write_records
 from tfaudio_input.plan import randomness
 from tfaudio_input.records.folder import Folder
@@ -113,6 +114,10 @@ class Inputs:
 
     def records(self, name: str, corpus: Path, preset: str, **settings) -> str:
         return str(self._once(name, lambda folder: convert(corpus, folder, HParams.load(preset, **settings))))
+
+    def labelled(self, records: str) -> str:
+        """The same records with three soft labels and two embeddings."""
+        return str(self._once(f"{Path(records).name}-labels", partial(add_labels, records)))
 
     def mels_as_npy(self, records: str) -> str:
         def make(folder: Path) -> None:

@@ -20,6 +20,7 @@ from benchmarks.running import TFAUDIO, contend, contender, gil_share, time_comm
 from benchmarks.serving import serving
 from benchmarks.streaming import streaming, streaming_graph
 from benchmarks.subsets import subsets
+from benchmarks.tuned_tf_data import tuned_tf_data
 from tfaudio_input import HParams, Records
 
 VIEWS = ("train", "generator", "fit")
@@ -56,7 +57,7 @@ def tts(inputs, peers):
         ("mel, sub-second clips", inputs.records("fsdd-mel", fsdd, "emotion_tts", store=["mel"]), fsdd, SHORT),
     ]
     for case, records, corpus, settings in cases:
-        by_hand = partial(contender, "tensorflow_peers.streaming", records=records, settings=settings)
+        by_hand = partial(tuned_tf_data, records, settings=settings)
         field = _ours("TFDataSet", records, settings, VIEWS[:2] if settings else VIEWS) | {"tuned tf.data": by_hand()}
         if not settings:
             field |= {"tuned tf.data, fit": by_hand(view="fit"), "memcpy": contender("ours.memcpy", records=records)}
@@ -67,6 +68,10 @@ def tts(inputs, peers):
             half = inputs.records("float16", inputs.speech(), "emotion_tts", spectrogram_dtype="float16")
             field["train, float16"] = _ours("TFDataSet", half)["train"]
         yield f"TFDataSet, {case}", contend(field)
+    for case, records in stores.items():
+        labelled = inputs.labelled(records)
+        field = _ours("TFDataSet", labelled, views=VIEWS[:2]) | {"tuned tf.data": tuned_tf_data(labelled)}
+        yield f"TFDataSet, {case}, with labels", contend(field)
     lhotse = contender("torch_peers.lhotse_lookups", peers, cuts=_cuts(inputs, peers, inputs.speech()))
     yield "Records[uid], mel", contend({"look-up": contender("ours.lookups", records=stores["mel"]), "Lhotse": lhotse})
 
@@ -74,7 +79,7 @@ def tts(inputs, peers):
 def cold(inputs, peers):
     for case, records in _spectrograms(inputs).items():
         field = {"train": contender("ours.dataset", job="TFDataSet", records=records, cold=True)}
-        field["tuned tf.data"] = contender("tensorflow_peers.streaming", records=records, cold=True)
+        field["tuned tf.data"] = tuned_tf_data(records, cold=True)
         yield f"TFDataSet, {case}, cold cache", contend(field)
 
 
