@@ -85,7 +85,7 @@ class Placement:
     def _follow(self, new: np.ndarray, earlier: np.ndarray, groups: Groups) -> None:
         table, links = self.table, self.links
         placed = table.split_ids != UNASSIGNED
-        if not placed.any():
+        if not placed.any() or not (self.by_speaker or len(links.across_folders.rows)):
             return
         # Official training records, and their copies, follow our own choices but never an official held-out split.
         trains_officially = new & (table.official == TRAIN)
