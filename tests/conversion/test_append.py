@@ -224,6 +224,12 @@ def test_labels_take_the_types_and_classes_of_the_records(out):
         convert([clip(2, score="high")], out, append=True)
 
 
+def test_a_given_mask_takes_the_type_of_the_records(out):
+    convert([clip(0, score=0.5), clip(1)], out, WAVES)
+    write_records([{"uid": "new", "waveform": np.zeros(99), "score": 2.0, "score_mask": 0.0}], out, append=True)
+    assert [record["score_mask"] for record in Records(out)] == [1, 0, 0]
+
+
 def test_rejections_add_up_and_count_once(corpus, out):
     def listed():
         return [row["uid"] for row in csv.DictReader((out / "rejected.tsv").open(), delimiter="\t")]

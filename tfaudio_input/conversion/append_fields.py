@@ -41,7 +41,8 @@ class FieldsInUse:
         self._store = store
         self._manifest = manifest = store.folders[0].manifest
         self._masked = {name for name in manifest.schema if has_mask(manifest.schema, name)}
-        others = made_by_conversion(manifest) | set(map(mask_of, self._masked))
+        self._masks = {name: manifest.schema[name] for name in map(mask_of, self._masked)}
+        others = made_by_conversion(manifest) | self._masks.keys()
         self.schema = {name: field for name, field in manifest.schema.items() if name not in others}
         # These may have been made from the audio or the text, so a replacement doesn't inherit them.
         self.derived = {
@@ -53,12 +54,14 @@ class FieldsInUse:
         self.inherited: set[str] = set()
 
     def __getstate__(self) -> dict[str, Any]:
-        return {"schema": self.schema, "_masked": self._masked}  # All that a worker needs to `fit` and `complete`.
+        """All that a worker needs to `fit` and `complete`."""
+        return {"schema": self.schema, "_masked": self._masked, "_masks": self._masks}
 
     def fit(self, record: Record) -> None:
         """Gives values the types that the records have, where that changes no meaning."""
-        for name in record.fields.keys() & self.schema.keys():
-            given, wanted = record.fields[name], self.schema[name]
+        fields = self.schema | self._masks
+        for name in record.fields.keys() & fields.keys():
+            given, wanted = record.fields[name], fields[name]
             if not given.is_text and (given.dtype, given.stored_as) != (wanted.dtype, wanted.stored_as):
                 put_like(record, name, _cast(np.asarray(record.features[name]), wanted), wanted)
             wanted.merged(record.fields[name], name)
