@@ -36,6 +36,15 @@ def test_new_phones_get_new_ids_and_the_old_ones_stay(utterances, tmp_path, out)
     assert_durations_follow_the_tones(out)
 
 
+def test_a_rerun_with_or_without_alignments_is_told_so(utterances, tmp_path, out):
+    convert(utterances, out, HP)
+    with pytest.raises(RecordsError, match="converted without alignments"):
+        convert(utterances, out, HP, alignments=tmp_path)
+    convert(utterances, out, HP, alignments=tmp_path, overwrite=True)
+    with pytest.raises(RecordsError, match="the same --alignments"):
+        convert(utterances, out, HP)
+
+
 def test_alignments_are_not_appended_to_records_of_text(utterances, tmp_path, out):
     convert(utterances[:2], out, HP)
     with pytest.raises(SettingsError, match="add-fields --alignments"):
