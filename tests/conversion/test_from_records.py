@@ -22,7 +22,7 @@ MELS = HParams.load("hifigan", peak=None)
         MELS,
         HParams(store=["mel", "linear", "waveform"], trim_db=5.0, trim_frame_length=64, trim_hop_length=16),
         HParams.load("fastspeech", cleaner="basic", symbols="corpus"),
-        HParams.load("whisper"),
+        HParams.load("whisper", pad_to_seconds=None),
     ],
     ids=["resampled", "trimmed", "pitch", "whisper"],
 )
@@ -193,6 +193,19 @@ def test_a_copy_of_appended_records_keeps_their_ids(out, tmp_path, speakers):
     copy = EmotionDataSet(WAVES.replace(batch_size=1, valid_fraction=0), tmp_path / "copy")
     assert list(copy.classes) == ["neutral", "happy", "sad", "angry"]
     assert list(copy.speakers) == (["zoe", "ann"] if speakers else ["max", "zoe", "ann"])
+
+
+def test_whisper_needs_waveforms_that_were_not_rounded(corpus, records, out, tmp_path):
+    whisper = HParams.load("whisper")
+    for hp in (whisper, whisper.replace(store=["waveform"], waveform_dtype="float32")):
+        with pytest.raises(TFAudioError, match="int16 waveforms"):
+            convert(records, out, hp)
+    convert(corpus, tmp_path / "floats", WAVES.replace(waveform_dtype="float32"))
+    convert(corpus, tmp_path / "direct", whisper)
+    convert(tmp_path / "floats", out, whisper)
+    assert Store(out).schema == Store(tmp_path / "direct").schema
+    for got, expected in zip(Records(out), Records(tmp_path / "direct"), strict=True):
+        assert_same_record(got, expected)
 
 
 def test_mistaken_corpora_are_named(records, out):

@@ -114,6 +114,8 @@ class DerivationPlanner:
                     f"{why} asks for a new {STORE_FIELDS[kind]}, but {self._store.url} has no waveforms to make it "
                     "from. Convert the corpus itself, with waveform in --store."
                 )
+        if "mel" in computed or (hp.waveform_dtype == "float32" and "waveform" in wanted):
+            self._check_fit_for_whisper()
         removed = {name for names in held.values() for name in names} - {*copied}
         if left_out := sorted(name for kind in held.keys() - {*wanted} for name in held[kind]):
             self.understood.append(f"Left out, since store doesn't name it: {', '.join(left_out)}")
@@ -125,6 +127,15 @@ class DerivationPlanner:
         if computed:
             self.understood.append(f"Made from the stored waveforms: {', '.join(computed)}")
         return tuple(computed), tuple(recast), removed
+
+    def _check_fit_for_whisper(self) -> None:
+        """`ASRDataSet` refuses int16 waveforms for Whisper, but can't see the rounding in floats made from them."""
+        hp, waveform = self._hp, self._manifest.schema.get(WAVEFORM)
+        if hp.compression == "whisper" and hp.pad_to_seconds is not None and waveform and waveform.stored_as:
+            raise SettingsError(
+                f"{self._store.url} holds int16 waveforms, whose rounding would miss Whisper's mel in quiet bands. "
+                "Convert the corpus itself, or set pad_to_seconds=none for a model that is not Whisper."
+            )
 
     def _misfits(self, has_new_inputs: bool) -> set[str]:
         """Added fields that run along frames, samples or symbols that are no longer the same, and their masks."""
