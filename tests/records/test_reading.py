@@ -174,7 +174,7 @@ def test_crops_verify_only_their_own_blocks(tmp_path, monkeypatch, loaded_bytes)
 def test_5000_shards_with_256_descriptors(tmp_path):
     script = """
 import os, sys, numpy as np
-from tfaudio_input import TFDataSet, HParams, Records, WaveNetDataSet, verify, write_records
+from tfaudio_input import HParams, Records, WaveNetDataSet, verify, write_records
 os.fsync = lambda _: None
 hp = HParams.load("wavenet", records_per_shard=1, fragment_length=8, receptive_field=1, one_hot=False, batch_size=500)
 summary = write_records(({"waveform": np.full(9, n, np.int16)} for n in range(5000)), sys.argv[1], hp)

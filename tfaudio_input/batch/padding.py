@@ -47,9 +47,15 @@ def stack_bytes(values: Sequence[bytes], row_shape: Sequence[int], dtype: np.dty
 
 def length_mask(lengths: np.ndarray, size: int, inside: float = 1, outside: float = 0) -> np.ndarray:
     """float32 [batch, size], each row `inside` up to its length and `outside` from there on."""
-    ramp = memoryview(np.float32(inside).tobytes() * size + np.float32(outside).tobytes() * size)
-    rows = [ramp[4 * (size - length) : 4 * (2 * size - length)] for length in lengths.tolist()]
+    half = 1 << int(size).bit_length()  # So that few ramps serve all sizes.
+    ramp = _ramp(half, inside, outside)
+    rows = [ramp[half - length : half - length + size] for length in lengths.tolist()]
     return np.ndarray((len(rows), size), np.float32, bytearray().join(rows))
+
+
+@lru_cache(maxsize=32)
+def _ramp(half: int, inside: float, outside: float) -> memoryview:
+    return np.repeat(np.array([inside, outside], np.float32), half).data
 
 
 @lru_cache(maxsize=32)

@@ -60,6 +60,8 @@ class Reader:
 
     def values(self, rows: np.ndarray, names: Sequence[str]) -> dict[str, list[Any]]:
         """For each field, each record's own decoded value: an array, bytes for text, or None where it is absent."""
+        if len(rows) == 1:
+            return self._look_up(rows, names)
         fields: list[_FieldRead] = []
         for name in names:
             places = self._places(name, rows)
@@ -212,11 +214,19 @@ class Reader:
         """Reads in the slower way that a short read can't spoil."""
         list(self._ranges.fill(requests, insist=True))
 
+    def _look_up(self, rows: np.ndarray, names: Sequence[str]) -> dict[str, list[Any]]:
+        """The `values` of one record, without the array operations that only pay for several."""
+        row, fields = rows.item(), {}
+        for name in names:
+            starts, sizes, hashes = self.store.places(name)
+            if start := starts.item(row):
+                size = sizes.item(row)
+                fields[name] = [(start, size, hashes.item(row))], np.empty(size, np.uint8).data, 0, None
+        self._read(rows, list(fields.values()))
+        return {name: [self._decoded(name, row, fields[name][1]) if name in fields else None] for name in names}
+
     def _places(self, name: str, rows: np.ndarray) -> list[_Place]:
         starts, sizes, hashes = self.store.places(name)
-        if len(rows) == 1:  # A look-up.
-            row = rows.item()
-            return [(starts.item(row), sizes.item(row), hashes.item(row))]
         return list(zip(starts[rows].tolist(), sizes[rows].tolist(), hashes[rows].tolist(), strict=True))
 
     def _decoded(self, name: str, row: int, data: memoryview) -> Any:
@@ -233,7 +243,7 @@ class Reader:
             return merged
         if len(field.varying_axes) > 1 or not values.size:
             return values.reshape(self.store.shapes(name, np.array([row]))[0])
-        return values.reshape([size or -1 for size in field.shape])
+        return values.reshape(field.flexible_shape)
 
     def _scratch(self, size: int, name: str = "") -> memoryview:
         """At least `size` bytes that belong to this thread and name."""

@@ -54,7 +54,7 @@ class Field:
     classes: tuple[str, ...] = ()
     optional: bool = False
 
-    @property
+    @cached_property
     def is_text(self) -> bool:
         return self.dtype in ("string", "bytes")
 
@@ -65,6 +65,11 @@ class Field:
     @cached_property
     def varying_axes(self) -> tuple[int, ...]:
         return tuple(axis for axis, size in enumerate(self.shape) if size is None)
+
+    @cached_property
+    def flexible_shape(self) -> tuple[int, ...]:
+        """The shape as `reshape` takes it, with -1 for an axis that varies."""
+        return tuple(size or -1 for size in self.shape)
 
     @cached_property
     def row_bytes(self) -> int:
