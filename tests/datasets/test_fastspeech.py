@@ -337,3 +337,12 @@ def test_a_setting_whose_field_is_left_out_is_reported(folder, caplog):
     TFDataSet(fastspeech_hp(log_pitch=True, guided_attention_sigma=0.3), folder, fields=["inputs", "mel_targets"])
     assert "ignores log_pitch=True: pitch is not among the fields" in caplog.text
     assert "ignores guided_attention_sigma=0.3" in caplog.text
+
+
+def test_contours_that_the_settings_name_and_the_records_lack_are_reported(tmp_path, caplog):
+    folder = write_tts(tmp_path / "records", [30] * 4, tts_hp())
+    hp = tts_hp(store=["mel", "pitch", "energy"], batch_size=2, valid_fraction=0)
+    TFDataSet(hp, folder, fields=["mel_targets"])
+    assert "holds no" not in caplog.text
+    TFDataSet(hp, folder)
+    assert "holds no pitch or energy" in caplog.text

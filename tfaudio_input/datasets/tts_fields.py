@@ -1,5 +1,6 @@
 """Which fields `TFDataSet` serves, and how long each is in every record."""
 
+import logging
 from collections.abc import Collection, Iterable, Mapping
 from typing import NamedTuple
 
@@ -85,6 +86,8 @@ class TTSFields:
         ]
         self.prosody = self._known_prosody()
         self._check_settings_apply()
+        if listed is None:
+            self._warn_of_missing_contours()
 
     def frames(self, speed: float = 1) -> np.ndarray:
         """[records] before they are rounded to `outputs_per_step`."""
@@ -231,6 +234,14 @@ class TTSFields:
             or self.shapes_contours
         )
         return [*self.contours, *([DURATIONS] if self.has_durations else [])] if is_meant else []
+
+    def _warn_of_missing_contours(self) -> None:
+        store = self._fields.store
+        if missing := [name for name in (PITCH, ENERGY) if name in self._hp.store and name not in store.schema]:
+            logging.getLogger("tfaudio_input").warning(
+                "%s holds no %s, which the setting store names, so the batches have none. Convert with --store=%s.",
+                *(store.url, " or ".join(missing), ",".join(self._hp.store)),
+            )
 
     def _check_settings_apply(self) -> None:
         """A setting whose fields `fields=` leaves out is only idle. One that the records can't meet is refused."""
