@@ -1,9 +1,9 @@
 import numpy as np
 import pytest
 
+from tfaudio_input.batch.mixing import add_up
 from tfaudio_input.batch.padding import length_mask, pad, stack_bytes
 from tfaudio_input.batch.quantization import one_hot
-from tfaudio_input.batch.widening import widen
 
 
 @pytest.mark.parametrize("shape", [(5, 7), (5, 300, 80), (5, 0, 3)])
@@ -27,12 +27,14 @@ def test_length_mask():
     assert length_mask(np.array([1]), 3, inside=0, outside=1).tolist() == [[0, 1, 1]]
 
 
-@pytest.mark.parametrize("count", [0, 5, 1 << 16, (1 << 16) - 3])
-def test_samples_widen_and_add_exactly(count):
-    samples, out = np.arange(count).astype(np.int16), np.full(count + 1, 7, np.float32)
-    widen(samples, out[:-1])
-    widen(samples[::-1].copy(), out[:-1], add=True)
-    np.testing.assert_array_equal(out, [*(samples / 32768 + samples[::-1] / 32768), 7])
+@pytest.mark.parametrize(("count", "size"), [(0, 5), (1, 0), (1, 5), (3, 1003), (65, 64)])
+def test_stems_add_up_exactly(count, size):
+    stems = np.random.default_rng(0).integers(-32768, 32768, (count, size)).astype(np.int16)
+    floats = (stems / 32768).astype(np.float32)
+    for stored in (stems, floats, [*floats[:1], *stems[1:]]):
+        out = np.full(size + 1, 7, np.float32)
+        add_up(list(stored), out[:-1])
+        np.testing.assert_array_equal(out, [*(stems.sum(axis=0) / 32768), 7])
 
 
 @pytest.mark.parametrize("bins", [2, 256, 5000])

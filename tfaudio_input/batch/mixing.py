@@ -1,23 +1,26 @@
 """Sums stems into sources."""
 
-from collections.abc import Iterable
+from collections.abc import Sequence
 
 import numpy as np
 
-from tfaudio_input.batch.widening import widen
+from tfaudio_input.batch.widening import sum_samples
+
+_MAX_PARTS_AT_ONCE = 64  # Each is an argument of the compiled loop.
 
 
-def add_up(stretches: Iterable[np.ndarray], out: np.ndarray) -> np.ndarray:
+def add_up(stretches: Sequence[np.ndarray], out: np.ndarray) -> np.ndarray:
     """The sum of stored stretches, as float32 in C-contiguous `out`. Sums of int16 samples are exact."""
-    is_first = True
-    for stretch in stretches:
-        if stretch.dtype == np.int16:
-            widen(stretch, out, add=not is_first)
-        elif is_first:
-            out[...] = stretch.reshape(out.shape)
-        else:
-            out += stretch.reshape(out.shape)
-        is_first = False
-    if is_first:
-        out.fill(0)
+    samples = [stretch for stretch in stretches if stretch.dtype == np.int16]
+    floats = [stretch.reshape(out.shape) for stretch in stretches if stretch.dtype != np.int16]
+    if samples:
+        sum_samples(samples[:_MAX_PARTS_AT_ONCE], out)
+        if rest := samples[_MAX_PARTS_AT_ONCE:]:
+            floats.append(add_up(rest, np.empty_like(out)))
+    elif len(floats) > 1:
+        np.add(floats.pop(0), floats.pop(0), out=out, dtype=np.float32)  # That saves a pass over `out`.
+    else:
+        out[...] = floats.pop() if floats else 0
+    for part in floats:
+        out += part
     return out

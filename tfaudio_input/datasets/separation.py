@@ -178,9 +178,7 @@ class SeparationDataSet(DataSet):
         rows, starts = (np.broadcast_to(array, (size, sum(counts))) for array in (rows, starts))
         slots = dict(zip(self.sources, np.split(np.arange(sum(counts)), np.cumsum(counts)[:-1]), strict=True))
         segments = {
-            source: self._segments(
-                source, rows[:, own].ravel(), starts[:, own].ravel(), spans.repeat(len(own)), assembler
-            )
+            source: self._segments(source, rows[:, own], starts[:, own], spans, assembler)
             for source, own in slots.items()
         }
         shape = (size, padded, self._channels)
@@ -193,7 +191,7 @@ class SeparationDataSet(DataSet):
             for source, own in slots.items():
                 total = batch[source][row, :length]
                 if not (assembler.changes_waveforms and length):
-                    add_up((stem for _ in own for stem in next(segments[source])), total)
+                    add_up([stem for _ in own for stem in next(segments[source])], total)
                     continue
                 total.fill(0)
                 for slot in own:
@@ -201,16 +199,19 @@ class SeparationDataSet(DataSet):
                     speed_key = draw_keys[row, :1] if are_aligned else key  # They stay aligned only at one speed.
                     segment = add_up(next(segments[source]), scratch[: spans[row]])
                     total += assembler.transform_segment(segment, length, key, speed_key)
-            add_up((batch[source][row] for source in self.sources), batch["mixture"][row])
+            add_up([batch[source][row] for source in self.sources], batch["mixture"][row])
         return batch
 
     def _segments(
         self, source: str, rows: np.ndarray, starts: np.ndarray, spans: np.ndarray, assembler: TransformingAssembler
-    ) -> Iterator[Iterator[np.ndarray]]:
-        """For each segment, the stretches of its stems, each read when it is asked for."""
+    ) -> Iterator[list[np.ndarray]]:
+        """For each of [batch, segments] segments, the stretches of its stems. Those of one row are valid together."""
+        per_row = rows.shape[1]
+        rows, starts, spans = rows.ravel(), starts.ravel(), spans.repeat(per_row)
         held = stems_held(self.store, self._stems[source], rows)
         readers = {
-            field: assembler.reader.stretches(field, rows[has], starts[has], spans[has]) for field, has in held.items()
+            field: assembler.reader.stretches(field, rows[has], starts[has], spans[has], held=per_row)
+            for field, has in held.items()
         }
         for number in range(len(rows)):
-            yield (next(readers[field]) for field, has in held.items() if has[number])
+            yield [next(readers[field]) for field, has in held.items() if has[number]]

@@ -3,7 +3,7 @@
 import math
 import operator
 import threading
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from functools import cached_property
 from typing import Any
 
@@ -89,28 +89,25 @@ class Reader:
         return present & np.array([mask is None or mask != 0 for mask in self.every(mask_of(name))])
 
     def stretches(
-        self, name: str, rows: np.ndarray, starts: np.ndarray, length: int | np.ndarray, axis: int = 0
+        self, name: str, rows: np.ndarray, starts: np.ndarray, length: int | np.ndarray, axis: int = 0, held: int = 1
     ) -> Iterator[np.ndarray]:
         """Steps `start` to `start + length` along the first axis of a field, for each row, as stored.
 
-        Only the blocks that hold them are read. Each array is valid until the thread takes its next stretch.
+        Only the blocks that hold them are read. Of a field's stretches, the thread's latest `held` are valid.
         With a later `axis`, the steps count on through the earlier axes, as if those were merged into it.
         """
         field = self.store.schema[name]
         step_shape, step_bytes = _step_of(field, axis)
         lengths = length.tolist() if isinstance(length, np.ndarray) else [length] * len(rows)
-        scratch = self._scratch(max(lengths, default=0) * step_bytes + 2 * BLOCK_BYTES + 16)
-        blocks = self._blocks(name, rows, starts * step_bytes, length * step_bytes)
-        # The shift of -lead % 16 lands the wanted values on an aligned address.
-        requests: list[Request] = [
-            (shard, offset, [scratch[-lead % 16 : -lead % 16 + span]], (lead + -lead % 16, before, after))
-            for shard, offset, lead, span, before, after in blocks
-        ]
+        stride = _slot_bytes(max(lengths, default=0) * step_bytes)
+        scratch = self._scratch(held * stride, name)
+        firsts = [BLOCK_BYTES + number % held * stride for number in range(len(rows))]
+        requests = _requests_at(firsts, scratch, self._blocks(name, rows, starts * step_bytes, length * step_bytes))
         with noticing_changes(self.store.folders):
-            for i, (_, _, (data,), (at, before, after)) in enumerate(self._ranges.fill(requests)):
+            for i, (_, _, (data,), (before, after)) in enumerate(self._ranges.fill(requests)):
                 if crc32c(data, before) != after:
                     self._read_again(rows[i], requests[i], before, after)
-                yield np.ndarray((lengths[i], *step_shape), field.stored_dtype, scratch, at)
+                yield np.ndarray((lengths[i], *step_shape), field.stored_dtype, scratch, firsts[i])
 
     def short_stretches(
         self, name: str, rows: np.ndarray, starts: np.ndarray, length: int, axis: int = 0
@@ -119,16 +116,10 @@ class Reader:
         field = self.store.schema[name]
         step_shape, step_bytes = _step_of(field, axis)
         size = length * step_bytes
-        stride = -(-size // 16) * 16 + 2 * BLOCK_BYTES
-        scratch = self._scratch(len(rows) * stride)
-        # Each row's blocks are laid so that its wanted bytes begin one block into its share of the scratch.
+        stride = _slot_bytes(size)
+        scratch = self._scratch(len(rows) * stride, name)
         firsts = range(BLOCK_BYTES, len(rows) * stride, stride)
-        blocks = self._blocks(name, rows, starts * step_bytes, size)
-        requests: list[Request] = [
-            (shard, offset, [scratch[first - lead : first - lead + span]], (before, after))
-            for first, (shard, offset, lead, span, before, after) in zip(firsts, blocks, strict=True)
-        ]
-        self._read_blocks(rows, requests)
+        self._read_blocks(rows, _requests_at(firsts, scratch, self._blocks(name, rows, starts * step_bytes, size)))
         table = np.ndarray((len(rows), stride), np.uint8, scratch)[:, BLOCK_BYTES : BLOCK_BYTES + size]
         return table.view(field.stored_dtype).reshape(len(rows), length, *step_shape)
 
@@ -136,7 +127,7 @@ class Reader:
         """The same stretches, read straight into the rows of a C-contiguous array of the stored dtype."""
         size, target = out[0].nbytes, out.reshape(-1).view(np.uint8).data
         _, step_bytes = _step_of(self.store.schema[name], axis)
-        edges = self._scratch(2 * BLOCK_BYTES)
+        edges = self._scratch(2 * BLOCK_BYTES, name)
         requests: list[Request] = [
             (shard, offset, [edges[:lead], target[i * size : (i + 1) * size], edges[lead : span - size]], sums)
             for i, (shard, offset, lead, span, *sums) in enumerate(self._blocks(name, rows, starts * step_bytes, size))
@@ -245,8 +236,8 @@ class Reader:
             return values.reshape(self.store.shapes(name, np.array([row]))[0])
         return values.reshape(field.flexible_shape)
 
-    def _scratch(self, size: int, name: str = "") -> memoryview:
-        """At least `size` bytes that belong to this thread and name."""
+    def _scratch(self, size: int, name: str) -> memoryview:
+        """At least `size` bytes that belong to this thread and field."""
         buffers = vars(self._local)
         if name not in buffers or len(buffers[name]) < size:
             buffers[name] = np.empty(size, np.uint8).data
@@ -292,3 +283,16 @@ def _step_of(field: Field, axis: int) -> tuple[tuple[int, ...], int]:
     """The shape and the stored bytes of one step along an axis."""
     shape = tuple([size or 0 for size in field.shape[axis + 1 :]])
     return shape, field.stored_dtype.itemsize * math.prod(shape)
+
+
+def _slot_bytes(size: int) -> int:
+    """Room for `size` bytes with a block on either side. It keeps the next slot aligned for every dtype."""
+    return -(-size // 16) * 16 + 2 * BLOCK_BYTES
+
+
+def _requests_at(firsts: Iterable[int], scratch: memoryview, blocks: Iterable[tuple[int, ...]]) -> list[Request]:
+    """Lays each row's blocks in `scratch` so that its wanted bytes begin at its entry of `firsts`."""
+    return [
+        (shard, offset, [scratch[first - lead : first - lead + span]], (before, after))
+        for first, (shard, offset, lead, span, before, after) in zip(firsts, blocks, strict=True)
+    ]
