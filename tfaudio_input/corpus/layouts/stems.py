@@ -23,7 +23,8 @@ _SOURCES = _BACKING | {"vocals", "vocal", "accompaniment", "instrumental", "no_v
 _SOURCES |= {"speech", "music", "noise", "sfx"}
 
 # Each track's place, which gives its uid, to the name and the file of each of its stems.
-_Tracks = dict[Path, list[tuple[str, Path]]]
+# Every corpus of folders is tried for stems, and `Path`s would take most of the time of listing it.
+_Tracks = dict[str, list[tuple[str, str]]]
 
 
 def recognises(source: Source, audio: list[str]) -> bool:
@@ -73,24 +74,34 @@ def _read(source: Source, audio: list[str], splits: SplitFolders) -> Items:
     source.explain(
         f"Folder levels: each folder is {'a stem' if tracks is by_name else 'a track, with a file per stem'}"
     )
-    for place, files in tracks.items():
-        yield track(source, source.relative(place) if place != source.root else place.name, place, files)
+    for place, files in zip(map(Path, tracks), tracks.values(), strict=True):
+        uid = source.relative(place) if place != source.root else place.name
+        yield track(source, uid, place, ((name, Path(file)) for name, file in files))
 
 
 def _by_folder(source: Source, audio: list[str]) -> _Tracks:
     tracks = defaultdict(list)
-    for file in map(Path, audio):
+    for file in audio:
+        above, folder, name = _levels(file)
         # Slakh keeps the stems in <track>/stems/, below the mixture.
-        nested = file.parent.name.lower() == "stems" and source.root in file.parent.parents
-        tracks[file.parent.parent if nested else file.parent].append((file.stem, file))
+        nested = folder.lower() == "stems" and Path(above or "/").is_relative_to(source.root)
+        tracks[(above or "/") if nested else f"{above}/{folder}"].append((name, file))
     return tracks
 
 
 def _by_file_name(audio: list[str]) -> _Tracks:
     tracks = defaultdict(list)
-    for file in map(Path, audio):
-        tracks[file.parent.parent / file.stem].append((file.parent.name, file))
+    for file in audio:
+        above, folder, name = _levels(file)
+        tracks[f"{above}/{name}"].append((folder, file))
     return tracks
+
+
+def _levels(file: str) -> tuple[str, str, str]:
+    """For /a/b/c/d.wav, these are /a/b, c and d."""
+    parent, _, name = file.rpartition("/")
+    above, _, folder = parent.rpartition("/")
+    return above, folder, name.rpartition(".")[0]
 
 
 def _stem_name(name: str) -> str:
@@ -103,7 +114,8 @@ def _are_tracks(tracks: _Tracks) -> bool:
         has_mixture = any(map(_MIXTURE.fullmatch, names))
         return 1 < len(names) <= MAX_STEMS and (has_mixture or 2 * len(names & _SOURCES) >= max(len(names), 3))
 
-    return 2 * sum(is_track({_stem_name(name) for name, _ in files}) for files in tracks.values()) > len(tracks)
+    several = (files for files in tracks.values() if len(files) > 1)
+    return 2 * sum(is_track({_stem_name(name) for name, _ in files}) for files in several) > len(tracks)
 
 
 def _common_stems(tracks: _Tracks) -> frozenset[str]:
