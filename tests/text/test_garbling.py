@@ -86,6 +86,7 @@ def test_a_plainly_english_corpus_does_not_load_the_identifier(corpora, monkeypa
     monkeypatch.setitem(sys.modules, "py3langid", None)  # Importing it would fail.
     lines = (corpora / "ljspeech_text" / "metadata.csv").read_text(encoding="utf-8").splitlines()
     assert garbling(HParams(), [line.split("|")[2] for line in lines]) is None
+    assert garbling(HParams(), ENGLISH["digits"]) is None
 
 
 def test_ljspeech_passes_whole_and_in_any_small_part(corpora):

@@ -30,6 +30,7 @@ _ENGLISH_WORDS = re.compile(
     r"\b(?:the|and|that|with|you|your|this|these|they|their|there|them|she|his|him|it|its|have|has|been|were|from|"
     r"what|which|who|when|where|why|how|would|could|should|not|our|about|into|said|please)\b"
 )
+_DIGIT_NAMES = ("zero", "one", "two", "three", "four", "five", "six", "seven", "eight", "nine")
 _WORD = re.compile(r"[^\W_]+")
 _IPA_LETTER = re.compile("[ɐ-ʯˈˌː]")
 _TIMIT_PHONE = re.compile("[aiudn]x|axr|hv|e[lmn]|eng|[bdgptk]cl|sil|spn?|pau|epi")
@@ -151,12 +152,12 @@ def _in_other_languages(sample: Counter[str]) -> list[str]:
 
 
 def _not_plainly_english(texts: Iterable[str]) -> list[str]:
-    """Those with few of `_ENGLISH_WORDS`, unless the texts with many use most of their words too.
+    """Those with few of `_ENGLISH_WORDS`, unless most of their words are digits' names or occur in texts with many.
 
     That leaves too few of an English corpus to need the identifier, whose model takes half a second and 100 MB.
     """
     doubtful: dict[str, list[str]] = {}
-    english: set[str] = set()
+    english = set(_DIGIT_NAMES)
     for text in texts:
         words = _words(text)
         if 8 * len(_ENGLISH_WORDS.findall(" ".join(words))) >= len(words):
