@@ -40,8 +40,8 @@ def spectrograms(samples: ArrayLike, hp: HParams) -> dict[str, np.ndarray]:
     with naming_audio_errors("The waveform"):
         source = samples.astype(np.float32, copy=False).reshape(len(samples), -1)
         waveform = level.trimmed(mixed_down(source, hp.channels), hp)
-        fields = scaled_fields(waveform, level.peak_of(waveform), hp, maker)
-    return {name: values[:] for name, values in fields.items() if name != END_FRAMES}
+        fields = scaled_fields(waveform, level.peak_of(waveform), hp, maker, with_end_frames=False)
+    return {name: values[:] for name, values in fields.items()}
 
 
 @functools.lru_cache(maxsize=16)
@@ -57,7 +57,9 @@ def stored_spectrograms(hp: HParams) -> Spectrograms | None:
     return Spectrograms(hp, names) if names else None
 
 
-def scaled_fields(waveform: LongArray, peak: float, hp: HParams, maker: Spectrograms | None) -> dict[str, LongArray]:
+def scaled_fields(
+    waveform: LongArray, peak: float, hp: HParams, maker: Spectrograms | None, *, with_end_frames: bool = True
+) -> dict[str, LongArray]:
     """The fields in `hp.store` of a trimmed waveform with this peak, at the level that the settings ask for."""
     if hp.peak is None and hp.loudness_lufs is None:  # Either would bring any scale to the right one.
         check_full_scale(peak)
@@ -72,7 +74,8 @@ def scaled_fields(waveform: LongArray, peak: float, hp: HParams, maker: Spectrog
     if maker:
         input_gain = maker.input_gain(waveform, gain)
         fields = maker.of_whole(waveform, input_gain)
-        if MEL in fields and (end := end_frames(hp, maker, waveform, input_gain, fields[MEL])) is not None:
+        wants_end = with_end_frames and MEL in fields
+        if wants_end and (end := end_frames(hp, maker, waveform, input_gain, fields[MEL])) is not None:
             fields[END_FRAMES] = end
     if "pitch" in hp.store:
         fields["pitch"] = pitch_of(waveform, peak, hp)
