@@ -50,7 +50,7 @@ def _make_corpus(inputs, ending, folder):
 def _write_lossy(file, speech, codec):
     """Encodes the speech once, and repeats its packets."""
     with av.open(str(file), "w") as container:
-        stream = container.add_stream(codec, RATE, layout="mono", bit_rate=48000)
+        stream = container.add_stream(codec, RATE, layout="mono", bit_rate=64000)
         packets = []
         for start in range(0, len(speech), RATE):
             frame = av.AudioFrame.from_ndarray(speech[None, start : start + RATE], "s16", "mono")

@@ -4,12 +4,14 @@ import threading
 from concurrent.futures import ThreadPoolExecutor
 from itertools import pairwise
 
+import av
 import numpy as np
 import pytest
 
 from tests.conversion.support import contents, flip, shards
 from tests.features.audio import encode, voice, write
 from tfaudio_input import HParams, Records, convert, load_audio
+from tfaudio_input.audio import opus
 from tfaudio_input.audio.ffmpeg import FFmpegDecoder
 from tfaudio_input.conversion import long_recordings, tasks
 from tfaudio_input.conversion.audio_extractor import AudioExtractor
@@ -114,3 +116,28 @@ def test_late_damage_rejects_all_segments_of_a_lossy_file_whatever_the_workers(t
         convert(corpus, tmp_path / f"by{workers}", HP, workers=workers, max_rejected=1)
     assert list(Records(tmp_path / "by3").uids) == ["clip"]
     assert contents(tmp_path / "by1") == contents(tmp_path / "by3")
+
+
+@pytest.mark.parametrize(
+    ("options", "decodes"),
+    [
+        pytest.param({"b": "96000"}, 3, id="CELT"),
+        pytest.param({"b": "12000", "application": "voip"}, 5, id="SILK, whose threads disagree without a lead"),
+        pytest.param({"b": "96000", "frame_duration": "60"}, 0, id="several frames in a packet"),
+    ],
+)
+def test_opus_is_decoded_in_stretches_that_equal_one_decode(tmp_path, monkeypatch, options, decodes):
+    with av.open(str(path := tmp_path / "talk.opus"), "w") as container:
+        stream = container.add_stream("libopus", 16000, options, layout="mono")
+        frame = av.AudioFrame.from_ndarray(voice(SECONDS)[None], "flt", "mono")
+        frame.rate, frame.pts = 16000, 0
+        container.mux(stream.encode(frame) + stream.encode(None))
+    decode, calls = opus._Decoder.decode, []
+    monkeypatch.setattr(tasks, "MIN_SHARD_BYTES", 1 << 10)
+    monkeypatch.setattr(opus, "STRETCH_SECONDS", 5)
+    monkeypatch.setattr(opus, "LEAD_SECONDS", 1 if "application" in options else 4)
+    monkeypatch.setattr(opus._Decoder, "decode", lambda *arguments: calls.append(1) or decode(*arguments))
+    convert(segments(path), tmp_path / "out", HP, workers=3)
+    assert len(calls) == decodes
+    stored = np.concatenate([record["waveform"] for record in Records(tmp_path / "out")])
+    np.testing.assert_array_equal(stored, load_audio(path, HP)[: SECONDS * 16000])

@@ -53,6 +53,11 @@ class FFmpegDecoder:
                     check_extent(count, self.rate, self.channels)
                     yield block.to_ndarray().reshape(-1, self.channels)
 
+    def packets(self) -> Iterator[bytes]:
+        """The stream as it is encoded."""
+        with self._stream() as (_, packets):
+            yield from (bytes(packet) for packet in packets if packet.size)
+
     def _frames(self, stream: av.AudioStream, packets: Iterator[av.Packet]) -> Iterator[av.AudioFrame | None]:
         """Decoded frames, then the None that flushes a converter."""
         started, failure = False, None

@@ -3,7 +3,7 @@
 import errno
 import math
 import stat
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Generator, Iterator
 from contextlib import ExitStack, closing, suppress
 from functools import partial
 from pathlib import Path
@@ -30,7 +30,8 @@ _FAULTS_OF_THE_PATH = {errno.ENOENT, errno.ENOTDIR, errno.EACCES, errno.EPERM, e
 class Recording:
     """Lossless files are read where a segment lies. Others are decoded once and kept, since their seeks aren't exact.
 
-    With `on_demand`, any file is decoded from its start, but only as far as segments ask. Threads may then share it.
+    Several `threads` may share it. Any file is then decoded from its start, but only as far as segments ask. So a fault
+    may show late, and only a `Recording` for one thread tells whether it is the file's.
 
     Attributes:
         rate: Samples per second.
@@ -41,7 +42,7 @@ class Recording:
     _blocks: Callable[[int, int], Iterator[np.ndarray]]
     _count_up_to: Callable[[float], int]  # The file's samples, or else at least as many as asked for.
 
-    def __init__(self, source: AudioSource, parts: PartReader, *, on_demand: bool = False) -> None:
+    def __init__(self, source: AudioSource, parts: PartReader, threads: int = 1) -> None:
         with ExitStack() as stack:
             file, size = _open(whole_file(source), parts)
             stack.enter_context(file)
@@ -49,8 +50,9 @@ class Recording:
             stack.callback(decoder.close)
             self.rate, self.channels = decoder.rate, decoder.channels
             self.full_scale, self.step = decoder.full_scale, decoder.step
-            if on_demand:
-                decoded = DecodedOnDemand(_not_empty(decoder.blocks()), self.channels)
+            if threads > 1:
+                blocks = _all_blocks(decoder, lambda: _open(whole_file(source), parts)[0], threads)
+                decoded = DecodedOnDemand(_not_empty(stack.enter_context(closing(blocks))), self.channels)
                 self._blocks, self._count_up_to = decoded.blocks, decoded.decode
                 self.close = stack.pop_all().close
             elif isinstance(decoder, SndfileDecoder) and decoder.seeks_exactly:
@@ -124,6 +126,20 @@ def _decoder(file: BinaryIO, size: int, stream: int) -> "SndfileDecoder | FFmpeg
     from tfaudio_input.audio.ffmpeg import FFmpegDecoder  # Slow to import, and most corpora have no use for it.
 
     return FFmpegDecoder(file, stream)
+
+
+def _all_blocks(
+    decoder: "SndfileDecoder | FFmpegDecoder", open_file: Callable[[], BinaryIO], threads: int
+) -> Generator[np.ndarray, None, None]:
+    if isinstance(decoder, SndfileDecoder) and decoder.is_opus and decoder.channels <= 2:
+        from tfaudio_input.audio import opus  # It imports FFmpeg.
+
+        with open_file() as file:
+            converges = opus.converges(file)
+        if converges:
+            yield from opus.blocks_in_threads(open_file, decoder.num_samples, decoder.rate, threads)
+            return
+    yield from decoder.blocks()
 
 
 def _not_empty(blocks: Iterator[np.ndarray]) -> Iterator[np.ndarray]:

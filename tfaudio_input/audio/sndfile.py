@@ -44,6 +44,7 @@ class SndfileDecoder:
         self.channels: int = sound.channels
         self.num_samples: int = sound.frames
         self.full_scale = _FULL_SCALE.get(subtype, FULL_SCALE)
+        self.is_opus = subtype == "OPUS"
         self.seeks_exactly = subtype.startswith(_EXACT_SEEKS)
         self.step = _STEPS.get(subtype, MIN_AMPLITUDE if self.seeks_exactly else LOSSY_STEP)
 

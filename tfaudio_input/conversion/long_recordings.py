@@ -12,6 +12,7 @@ from tfaudio_input.corpus import Utterance
 
 # Recordings with a smaller share of the corpus are many enough to keep 64 cores busy, and are best read only once.
 MIN_SHARE = 1 / 64
+MAX_THREADS = 16  # More would only hold memory while they wait for the decoder or for the GIL.
 
 
 @dataclass(frozen=True)
@@ -41,7 +42,7 @@ def divide(utterances: Sequence[Utterance], corpus_bytes: int, cores: int) -> li
         if seconds := min(map(seconds_if_seekable, segments[0].audio_files)):
             plans += map(ShardPlan, filled_shards(_with_sizes(segments, size, seconds), limit))
         else:
-            plans.append(ShardPlan(segments, threads=math.ceil(cores * size / corpus_bytes)))
+            plans.append(ShardPlan(segments, threads=min(math.ceil(cores * size / corpus_bytes), MAX_THREADS)))
     return [plan for plan in [*plans, ShardPlan(others)] if plan.utterances]
 
 

@@ -16,7 +16,7 @@ _AHEAD_PER_THREAD = 4
 
 
 class SegmentExtractor(AudioExtractor):
-    """Works ahead on `segments`, which share their files. One thread at a time decodes, while the others compute.
+    """Works ahead on `segments`, which share their files. It computes some while the next are decoded.
 
     Ask for the segments in their order. Since they are served before all of a file is decoded, damage may show only
     in `check_rest`.
@@ -26,7 +26,7 @@ class SegmentExtractor(AudioExtractor):
         super().__init__(hp, parts)
         self._waiting = iter(segments)
         self._started: deque[tuple[Utterance, Future[AudioFeatures]]] = deque()
-        self._ahead = _AHEAD_PER_THREAD * threads
+        self._threads = threads
         self._pool = ThreadPoolExecutor(threads)
 
     def __exit__(self, *_: object) -> None:
@@ -37,7 +37,7 @@ class SegmentExtractor(AudioExtractor):
         for source in utterance.audio_files:  # Here, so that no two threads open one.
             self._open(source)
         while True:
-            for segment in islice(self._waiting, self._ahead - len(self._started)):
+            for segment in islice(self._waiting, _AHEAD_PER_THREAD * self._threads - len(self._started)):
                 self._started.append((segment, self._pool.submit(super().extract, segment)))
             segment, features = self._started.popleft()
             if segment is utterance:  # Others were rejected for their text or labels.
@@ -50,4 +50,4 @@ class SegmentExtractor(AudioExtractor):
                 recording.seconds()
 
     def _new_recording(self, source: AudioSource) -> Recording:
-        return Recording(source, self._parts, on_demand=True)
+        return Recording(source, self._parts, self._threads)

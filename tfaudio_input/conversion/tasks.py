@@ -48,7 +48,7 @@ class Recipe:
         with hashed_audio(utterances, known) as (hashes, parts):
             source = self._fingerprint(utterances, hashes)
             if threads > 1:
-                # A file that proves damaged loses all its segments, so the shard is then begun again.
+                # A damaged file loses all its segments, so after a fault in decoding one thread begins again.
                 with contextlib.suppress(BadInputError):
                     return write_shard(
                         target, source, partial(self._fill_in_threads, utterances, hashes, parts, threads)
