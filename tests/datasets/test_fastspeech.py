@@ -296,6 +296,8 @@ def test_a_folder_without_prosody_is_masked_and_one_without_durations_is_counted
     for batch, (*_, weights) in zip(take(data.batches(), 9), data.generator(), strict=False):
         np.testing.assert_array_equal(weights["pitch"].any(axis=1), batch["pitch_mask"])
     assert TFDataSet(hp, without("durations")).selection.dropped == {"without durations": 20}
+    unaligned = without("inputs", "input_lengths", "text", "durations")  # No phones, as after a rejected TextGrid.
+    assert TFDataSet(hp, unaligned).selection.dropped == {"without durations": 20}
 
 
 def test_folders_whose_pitch_was_tracked_differently_are_refused(folder, tmp_path):

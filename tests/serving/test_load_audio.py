@@ -10,7 +10,7 @@ import pytest
 from tests.features.audio import encode, voice, write
 from tests.serving.support import CLIP
 from tfaudio_input import HParams, Records, Utterance, convert, griffin_lim, load_audio, spectrograms
-from tfaudio_input.errors import BadInputError
+from tfaudio_input.errors import BadInputError, SettingsError
 
 
 @pytest.mark.parametrize(
@@ -86,3 +86,19 @@ def test_griffin_lim_puts_the_sound_under_its_frames(framing, n_fft, win_length,
     again = spectrograms(np.pad(sound, (0, n_fft)), hp)["linear_targets"][: len(linear)]
     assert np.linalg.norm(again - linear) < 0.25 * np.linalg.norm(linear)
     assert np.abs(sound).max() < 2 * np.abs(original).max()
+
+
+@pytest.mark.parametrize("hp", ["asr", 16000])
+def test_a_preset_or_a_rate_in_place_of_the_settings_is_named(hp):
+    with pytest.raises(SettingsError, match="takes an HParams"):
+        load_audio(CLIP, hp)
+
+
+@pytest.mark.parametrize(
+    ("preset", "value"), [("emotion_tts", np.nan), ("whisper", np.inf), ("hifigan", 70), ("kaldi", 200)]
+)
+def test_griffin_lim_names_the_output_of_a_diverged_model(preset, value):
+    mel = np.zeros((5, 80))
+    mel[2, 3] = value
+    with pytest.raises(BadInputError, match="diverged"):
+        griffin_lim(mel, HParams.load(preset))

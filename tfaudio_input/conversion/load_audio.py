@@ -11,7 +11,7 @@ from tfaudio_input.audio.recording import Recording
 from tfaudio_input.audio.resampling import mixed_and_resampled
 from tfaudio_input.corpus.containers.in_memory import Spool
 from tfaudio_input.corpus.containers.part_reader import PartReader
-from tfaudio_input.errors import BadInputError
+from tfaudio_input.errors import BadInputError, SettingsError
 from tfaudio_input.features.fields import scaled_fields
 from tfaudio_input.features.level import peak_of, trimmed
 from tfaudio_input.longarray import gather
@@ -46,6 +46,8 @@ def load_audio(
         >>> hp = HParams.load("hifigan")
         >>> mel = spectrograms(load_audio("hello.mp3", hp), hp)["mel_targets"]
     """
+    if not isinstance(hp, HParams):
+        raise SettingsError(f"load_audio takes an HParams, and not {hp!r:.80}. Make one with HParams.load.")
     with closing(Spool()) as spool:
         try:
             source = spool.address(path, "The audio")

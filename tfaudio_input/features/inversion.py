@@ -4,7 +4,7 @@ from typing import Any, Literal
 
 import numpy as np
 
-from tfaudio_input.errors import SettingsError
+from tfaudio_input.errors import BadInputError, SettingsError
 from tfaudio_input.features.compression import Compression
 from tfaudio_input.features.framing import Framing, window_of
 from tfaudio_input.features.librosa_import import load_librosa
@@ -13,6 +13,7 @@ from tfaudio_input.settings import HParams
 
 _MEL_FIT_STEPS = 10
 _TINY = 1e-20
+_HUGE = 1e25  # Far above any sound's spectrum, and safely below float32's overflow.
 
 
 def griffin_lim(
@@ -37,7 +38,13 @@ def griffin_lim(
             f"kind={kind!r} doesn't fit a spectrogram of shape {np.shape(spectrogram)}. "
             f"Give [frames, {hp.mel_width}] for 'mel' or [frames, {hp.num_spec}] for 'linear'."
         )
-    spectrum = Compression(hp).undo(np.asarray(spectrogram, np.float32))
+    with np.errstate(over="ignore"):
+        spectrum = Compression(hp).undo(np.asarray(spectrogram, np.float32))
+    if not spectrum.max() < _HUGE:
+        raise BadInputError(
+            "The spectrogram holds NaN, or values far above any sound's. Check that the model has not diverged, "
+            "and that these are the settings that it was trained with."
+        )
     if kind == "mel":
         spectrum = _spread_over_bins(spectrum[:, -hp.num_mels :], hp)  # Without the energy.
     magnitude = np.sqrt(spectrum) if hp.spectrum == "power" else spectrum
