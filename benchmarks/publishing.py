@@ -217,6 +217,7 @@ TABLES = {
     "graph": (with_columns(_GRAPH), ["streaming_graph"]),
     "executors": (with_columns(_EXECUTOR_COSTS), ["executors"]),
     "commands": (commands_table, ["conversion", "commands"]),
+    "long_recording": (commands_table, ["long_recording"]),
     "containers": (containers_table, ["containers"]),
     "prosody": (commands_table, ["prosody"]),
     "pitch": (rates_table, ["prosody"]),

@@ -13,6 +13,7 @@ from benchmarks.asr.suite import asr
 from benchmarks.augmented.suite import augmented, gil_cases
 from benchmarks.executors import executors
 from benchmarks.fastspeech import fastspeech
+from benchmarks.long_recording import long_recording
 from benchmarks.ours import mean_record_bytes
 from benchmarks.prosody import pitch_accuracy, prosody
 from benchmarks.results import results
@@ -234,6 +235,18 @@ SUITES = {
     suite.__name__: suite
     for suite in (
         *(tts, jobs, asr, fastspeech, augmented, results, serving, streaming, streaming_graph, executors, gil, s3),
-        *(scale, subsets, conversion, prosody, pitch_accuracy, appending, containers, commands, cold, classic),
+        *(
+            scale,
+            subsets,
+            conversion,
+            prosody,
+            pitch_accuracy,
+            appending,
+            containers,
+            commands,
+            long_recording,
+            cold,
+            classic,
+        ),
     )
 }
