@@ -1,11 +1,11 @@
 """Reads the phones of an utterance from a TextGrid, as the Montreal Forced Aligner writes them."""
 
 import re
+import sys
 import unicodedata
 from dataclasses import dataclass
-from functools import lru_cache
-from itertools import pairwise
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import xxhash
@@ -21,9 +21,6 @@ MAX_LENGTH_ERROR_SECONDS = 0.06
 _SLIVER_SECONDS = 0.005
 _OTHER_SILENCES = ("", "<eps>")
 _PHONE_TIER = re.compile(r"(?:(?P<speaker>.*\S)\s*-\s*)?phone(?:me)?s?", re.IGNORECASE)
-_INTERVAL_TIER, _POINT_TIER = '"IntervalTier"', '"TextTier"'
-# A line's quoted text or number. Praat's long format differs from the short one only by keys and headings.
-_VALUE = re.compile(r'^(?:[^"=\n]*+= *)?("(?:[^"]++|"")*"|[^\s"<:]++)$', re.MULTILINE)
 _ALIGN_AGAIN = "Align the audio again."
 
 
@@ -69,14 +66,14 @@ class TextGrid:
 
     def __init__(self, file: str) -> None:
         self.file = file
-        tiers = _interval_tiers(file)
+        tiers = _parsed_tiers(file)
         self._tiers = [
             _checked_tier(file, tier, match["speaker"])
             for tier in tiers
-            if (match := _PHONE_TIER.fullmatch(_unquoted(tier[0])))
+            if tier["class"] == "IntervalTier" and (match := _PHONE_TIER.fullmatch(tier["name"].strip()))
         ]
         if not self._tiers:
-            names = some(repr(_unquoted(tier[0])) for tier in tiers) or "none"
+            names = some(repr(tier["name"]) for tier in tiers) or "none"
             raise BadInputError(
                 f"{file}: it has no interval tier named 'phones'. Its tiers: {names}. "
                 "Give the aligner's output, not its input, or rename the tier."
@@ -113,62 +110,49 @@ class TextGrid:
         return spoken[0][1:]
 
 
-def _interval_tiers(file: str) -> list[list[str]]:
-    """The values of each: its name, start, end and size, and then the start, end and label of each interval."""
+def _parsed_tiers(file: str) -> list[dict[str, Any]]:
+    from praatio.utilities import errors, textgrid_io  # Most conversions have no use for it.
+
     if not Path(file).is_file():  # Opening a pipe would wait for ever.
         raise BadInputError(f"{file}: it is not a file. Correct the link, or remove it.")
     try:
-        lines = read_text(file).strip().splitlines()
+        lines = [line for line in map(str.strip, read_text(file).splitlines()) if line]
     except CorpusError as error:
         raise BadInputError(str(error).replace(", or pass --encoding=NAME", "")) from None
     if not lines or "ooTextFile" not in lines[0]:
         raise BadInputError(f"{file}: it is no TextGrid in text form. Save it from Praat as a text file.")
-    values = _VALUE.findall("\n".join(map(str.strip, lines)))
-    starts = [place for place, value in enumerate(values) if value in (_INTERVAL_TIER, _POINT_TIER)]
-    bounds = pairwise([*starts, len(values)])
-    tiers = [values[start + 1 : stop] for start, stop in bounds if values[start] == _INTERVAL_TIER]
-    if not starts or not all(map(_is_whole, tiers)):
-        raise _broken(file)
-    return tiers
-
-
-def _is_whole(tier: list[str]) -> bool:
-    intervals = tier[4:]
-    return len(tier) >= 4 and len(intervals) % 3 == 0 and all(label[0] == '"' for label in intervals[2::3])
-
-
-def _checked_tier(file: str, values: list[str], speaker: str | None) -> _Tier:
-    name, tier_start, tier_end, _, *intervals = values
-    name, intervals = _unquoted(name), intervals or [tier_start, tier_end, '""']
-    starts, ends, labels = intervals[::3], intervals[1::3], intervals[2::3]
     try:
-        bounds = np.array([tier_start, *ends], np.float64)
-        gaps = np.array([*starts, tier_end], np.float64) - bounds
+        # praatio counts on one empty line after the first two, and on a line break at the end.
+        return textgrid_io.parseTextgridStr("\n".join([*lines[:2], "", *lines[2:], ""]), True)["tiers"]
+    except (errors.PraatioException, ValueError, IndexError):
+        raise _broken(file) from None
+
+
+def _checked_tier(file: str, tier: dict[str, Any], speaker: str | None) -> _Tier:
+    intervals = tier["entries"] or [(tier["xmin"], tier["xmax"], "")]
+    starts, ends, labels = zip(*intervals, strict=True)
+    try:
+        bounds = np.array([tier["xmin"], *ends], np.float64)
+        gaps = np.array([*starts, tier["xmax"]], np.float64) - bounds
     except ValueError:
         raise _broken(file) from None
     if not -MAX_LENGTH_ERROR_SECONDS <= gaps[-1] <= MAX_LENGTH_ERROR_SECONDS:
         raise BadInputError(
-            f"{file}: its tier {name!r} lasts until {float(tier_end):g} s, but the intervals end at "
+            f"{file}: its tier {tier['name']!r} lasts until {tier['xmax']:g} s, but the intervals end at "
             f"{bounds[-1]:g} s. The file may be cut short. {_ALIGN_AGAIN}"
         )
     is_in_place = (np.abs(gaps[:-1]) <= _SLIVER_SECONDS) & (np.diff(bounds) >= 0)
     if not is_in_place.all():
         number = int(is_in_place.argmin())
         raise BadInputError(
-            f"{file}: interval {number + 1} of its tier {name!r} runs from {starts[number]} s to "
+            f"{file}: interval {number + 1} of its tier {tier['name']!r} runs from {starts[number]} s to "
             f"{ends[number]} s, but should follow on from {bounds[number]:g} s. {_ALIGN_AGAIN}"
         )
-    return _Tier(name, speaker, [_phone(label) for label in labels], bounds)
+    return _Tier(tier["name"], speaker, [_phone(label) for label in labels], bounds)
 
 
-def _unquoted(value: str) -> str:
-    return value.removeprefix('"').removesuffix('"').strip().replace('""', '"')
-
-
-@lru_cache(maxsize=4096)  # Equal phones then share one string, too.
-def _phone(value: str) -> str:
-    label = _unquoted(value)
-    return SILENCE if label in _OTHER_SILENCES else unicodedata.normalize("NFC", label)
+def _phone(label: str) -> str:
+    return SILENCE if label in _OTHER_SILENCES else sys.intern(unicodedata.normalize("NFC", label))
 
 
 def _broken(file: str) -> BadInputError:
