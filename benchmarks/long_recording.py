@@ -55,10 +55,10 @@ def _write_lossy(file, speech, codec):
         for start in range(0, len(speech), RATE):
             frame = av.AudioFrame.from_ndarray(speech[None, start : start + RATE], "s16", "mono")
             frame.rate, frame.pts = RATE, start
-            packets += map(bytes, stream.encode(frame))
+            packets += stream.encode(frame)
         size = stream.codec_context.frame_size
         for number in range(HOUR * RATE // size):
-            packet = av.Packet(packets[number % len(packets)])
+            packet = av.Packet(bytes(packets[number % len(packets)]))
             packet.stream, packet.time_base, packet.duration = stream, Fraction(1, RATE), size
-            packet.pts = packet.dts = number * size
+            packet.pts = packet.dts = packets[0].pts + number * size
             container.mux(packet)

@@ -141,3 +141,18 @@ def test_opus_is_decoded_in_stretches_that_equal_one_decode(tmp_path, monkeypatc
     assert len(calls) == decodes
     stored = np.concatenate([record["waveform"] for record in Records(tmp_path / "out")])
     np.testing.assert_array_equal(stored, load_audio(path, HP)[: SECONDS * 16000])
+
+
+def test_opus_whose_seeks_miss_is_soon_left_to_one_thread(tmp_path, monkeypatch):
+    path, start_decoder, starts = recording(tmp_path, "opus"), opus._Decoder.__init__, []
+
+    def seeking_early(self, open_file, start, stop):
+        starts.append(start)
+        start_decoder(self, open_file, max(start - 1, 0), stop)
+
+    monkeypatch.setattr(opus, "STRETCH_SECONDS", 1)
+    monkeypatch.setattr(opus, "LEAD_SECONDS", 0)
+    monkeypatch.setattr(opus._Decoder, "__init__", seeking_early)
+    blocks = opus.blocks_in_threads(lambda: path.open("rb", buffering=0), SECONDS * 16000, 16000, threads=2)
+    np.testing.assert_array_equal(np.concatenate(list(blocks))[:, 0], load_audio(path, HP))
+    assert len(starts) == 6

@@ -19,6 +19,7 @@ from tfaudio_input.audio.limits import UnusableAudioError
 from tfaudio_input.audio.sndfile import SndfileDecoder
 
 STRETCH_SECONDS, LEAD_SECONDS, COMPARED_SECONDS = 60, 5, 1
+_MAX_MISSES = 3  # In a row. Then the file's times are likely off, so that every seek would be in vain.
 _FIRST_PACKETS = 100  # Encoders try the modes at first, and only the first thread decodes those packets.
 
 
@@ -45,15 +46,18 @@ def blocks_in_threads(open_file: Callable[[], BinaryIO], length: int, rate: int,
         started = deque(islice(submitted, threads + 1))
         decoder = started.popleft().result()
         yield decoder.samples
+        misses = 0
         for start, stop in bounds[1:]:
-            started.extend(islice(submitted, 1))
-            following, end = started.popleft().result(), decoder.samples[-compared:]
-            if end.any() and np.array_equal(end, following.samples[lead - compared : lead]):  # Zeros prove nothing.
-                decoder = following
-                yield decoder.samples[lead:]
-            else:
-                decoder.decode(start, stop)
-                yield decoder.samples
+            if misses < _MAX_MISSES:
+                started.extend(islice(submitted, 1))
+                following, end = started.popleft().result(), decoder.samples[-compared:]
+                if end.any() and np.array_equal(end, following.samples[lead - compared : lead]):  # Zeros prove nothing.
+                    decoder, misses = following, 0
+                    yield decoder.samples[lead:]
+                    continue
+            misses += 1
+            decoder.decode(start, stop)
+            yield decoder.samples
 
 
 class _Decoder:
