@@ -17,7 +17,8 @@ HP = tts_hp(num_mels=64, n_fft=256, win_length=256, records_per_shard=4, read_th
 STREAMS = {
     "train": lambda data, step: data.train(step).take(5),
     "valid": lambda data, _: data.valid(),
-    "keras": lambda data, step: data.keras(start_step=step).prefetch(2),
+    "keras": lambda data, step: data.keras(start_step=step),
+    "prefetched": lambda data, step: data.keras(start_step=step).prefetch(2),
     "epoch": lambda data, number: data.epoch(number),
     "repeating": lambda data, _: data.generator("valid"),
     "batches": lambda data, step: data.batches(start_step=step),

@@ -10,6 +10,7 @@ import numpy as np
 import pytest
 import tensorflow as tf
 
+from tfaudio_input.delivery.keras_tuples import hashed_by_shape
 from tfaudio_input.delivery.policy import MAX_BATCHES_PER_CALL, Load, Policy, policy_for
 from tfaudio_input.delivery.stream import Fetcher, Output, Stream, generate
 from tfaudio_input.delivery.tf_data import as_dataset
@@ -108,6 +109,14 @@ def test_a_derived_dataset_outlives_the_original(source, derive):
     del derived
     collect()
     assert numbers(iterator, 30) == list(range(30))
+
+
+def test_an_iterator_over_keras_tuples_outlives_its_dataset(source):
+    pairs = as_dataset(source.stream()).map(lambda x: ({"x": x[:, : int(x[0, 0]) + 1]}, x))
+    iterator = iter(hashed_by_shape(pairs))
+    del pairs
+    collect()
+    assert numbers((batch.y for batch in iterator), 30) == list(range(30))
 
 
 def test_tensorflow_does_not_keep_the_stream_of_a_dropped_dataset(source):

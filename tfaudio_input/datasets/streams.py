@@ -54,7 +54,9 @@ def distributed(
 
 
 def as_keras_dataset(stream: Stream) -> "tf.data.Dataset":
-    return as_dataset(dataclasses.replace(stream, outputs=for_keras(stream.outputs)))
+    from tfaudio_input.delivery.keras_tuples import hashed_by_shape
+
+    return hashed_by_shape(as_dataset(dataclasses.replace(stream, outputs=for_keras(stream.outputs))))
 
 
 def for_keras(outputs: Mapping[str, Output]) -> Mapping[str, Output]:
