@@ -10,7 +10,8 @@ REMOTE_THREADS = 4
 # Small rows that are only copied are mostly Python's work, and threads would only fight over the GIL.
 MIN_ROW_BYTES_FOR_THREADS = 1 << 16
 MIN_ROW_SECONDS_FOR_THREADS = 1e-4
-BYTES_PER_CALL, MAX_BATCHES_PER_CALL = 1 << 22, 8
+BYTES_PER_CALL, MAX_BATCHES_PER_CALL = 1 << 23, 6
+MAX_BATCHES_AHEAD = 12  # With those being handed out, they must fit into a stream's pool of buffers.
 
 
 class Load(NamedTuple):
@@ -40,10 +41,12 @@ def policy_for(load: Load, read_threads: int | None) -> Policy:
         threads = min(loky.cpu_count(), MAX_COPYING_THREADS)
     if load.is_remote:
         threads = max(threads, REMOTE_THREADS)
+    threads = read_threads or threads
+    if load.is_remote or load.computes:
+        return Policy(threads, batches_per_call=1)
     # A call into Python costs TensorFlow more than copying a small batch costs us, so one call fetches several.
-    is_quick = not (load.is_remote or load.computes)
-    per_call = min(max(BYTES_PER_CALL // max(load.batch_bytes, 1), 1), MAX_BATCHES_PER_CALL) if is_quick else 1
-    return Policy(read_threads or threads, per_call)
+    per_call = min(BYTES_PER_CALL // max(load.batch_bytes, 1), MAX_BATCHES_PER_CALL, MAX_BATCHES_AHEAD // threads)
+    return Policy(threads, max(per_call, 1))
 
 
 def computing_threads() -> int:

@@ -1,7 +1,6 @@
 """A stream of batches as a `tf.data.Dataset`."""
 
 import atexit
-import functools
 import math
 import os
 import time
@@ -97,7 +96,8 @@ def as_dataset(stream: Stream) -> tf.data.Dataset:
     def read(call: tf.Tensor, _: tf.Tensor) -> Any:
         tensors = iter(_call(callbacks, _Callbacks.read, [call], dtypes * per_call))
         batches = [stream.arrange(_shaped(tensors, stream.outputs)) for _ in range(per_call)]
-        return batches[0] if per_call == 1 else tuple(batches)
+        # As a dataset, several batches pass between the stages as one tensor.
+        return batches[0] if per_call == 1 else tf.data.experimental.from_list(batches)
 
     @tf.autograph.experimental.do_not_convert
     def read_all(held: tf.Tensor) -> tf.data.Dataset:
@@ -107,7 +107,7 @@ def as_dataset(stream: Stream) -> tf.data.Dataset:
 
     dataset = tf.data.Dataset.from_tensors(_anchor(callbacks)).map(start).flat_map(read_all)
     if per_call > 1:
-        dataset = dataset.flat_map(_one_by_one)
+        dataset = dataset.flat_map(_itself)
     if stream.count is None:
         dataset = dataset.repeat()  # Repeating only declares that it is endless.
     else:
@@ -157,5 +157,5 @@ def _shaped(tensors: Iterator[tf.Tensor], outputs: Mapping[str, Output]) -> dict
 
 
 @tf.autograph.experimental.do_not_convert
-def _one_by_one(*batches: Any) -> tf.data.Dataset:
-    return functools.reduce(tf.data.Dataset.concatenate, map(tf.data.Dataset.from_tensors, batches))
+def _itself(batches: tf.data.Dataset) -> tf.data.Dataset:
+    return batches
