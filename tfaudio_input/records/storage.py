@@ -101,9 +101,11 @@ class LocalStorage(Storage):
         sizes = {}
         with contextlib.suppress(FileNotFoundError), os.scandir(self.root) as entries:
             for entry in entries:
-                with contextlib.suppress(FileNotFoundError):  # A writer may have just removed it.
+                try:
                     if entry.is_file():
                         sizes[entry.name] = entry.stat().st_size
+                except FileNotFoundError:  # A writer may have just removed it.
+                    continue
         return sizes
 
     def names(self, folder: str = "") -> list[str]:
