@@ -1,5 +1,6 @@
 """Batches from pools of processes and threads, against those made in this process."""
 
+import functools
 import gc
 import multiprocessing
 import os
@@ -205,6 +206,28 @@ def test_a_worker_that_sees_other_records_or_none(pool, folder, tmp_path):
     shutil.rmtree(sounds)
     with pytest.raises(RecordsError, match=f"A worker can't open {sounds}. All workers must see"):
         next(data.batches(executor=pool))
+
+
+def test_a_worker_that_joins_after_an_append_serves_the_records_that_were_opened(pool, tmp_path):
+    data = SpeakerDataSet(HP, write_speakers(tmp_path))
+    expected = take(data.batches(), 8)
+    write_speakers(tmp_path, 1, append=True)
+    assert_same(data.batches(executor=pool), iter(expected), 8)
+
+
+def test_a_cached_value_that_was_changed_reaches_the_workers(pool, tmp_path):
+    class Scaled(SpeakerDataSet):
+        @functools.cached_property
+        def scale(self):
+            return 1
+
+        def assemble(self, *arguments):
+            batch = super().assemble(*arguments)
+            return batch | {"features": batch["features"] * self.scale}
+
+    data = Scaled(HP, write_speakers(tmp_path))
+    data.scale = 2
+    assert_same(data.batches(executor=pool), data.batches(), 3)
 
 
 def test_a_worker_with_another_version(pool, folder, monkeypatch):

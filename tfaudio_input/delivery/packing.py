@@ -5,6 +5,7 @@ import functools
 import hashlib
 import io
 import pickle
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -13,13 +14,23 @@ import cloudpickle
 from tfaudio_input.errors import ChangedRecordsError, RecordsError, SettingsError
 from tfaudio_input.records.folder import Folder
 from tfaudio_input.records.manifest import Manifest
+from tfaudio_input.records.superseded import moved_index
 
 
 def pack(dataset: Any) -> bytes:
     """For `pickle.loads`. Lambdas, and classes of the main program, go by value."""
+    return _pickled(dataset, _Pickler)
+
+
+def key_of(dataset: Any) -> str:
+    """What workers know a dataset by. It stays the same as views are used."""
+    return digest(_pickled(dataset, functools.partial(_PicklerWithoutCaches, dataset=dataset)))
+
+
+def _pickled(dataset: Any, pickler: Callable[[io.BytesIO], pickle.Pickler]) -> bytes:
     file = io.BytesIO()
     try:
-        _Pickler(file, dataset).dump(dataset)
+        pickler(file).dump(dataset)
     except (pickle.PicklingError, TypeError, ValueError, AttributeError) as error:
         raise SettingsError(
             f"This {type(dataset).__name__} can't be sent to other processes: {error}. "
@@ -40,20 +51,24 @@ def code_digest() -> str:
 
 
 class _Pickler(cloudpickle.Pickler):
-    def __init__(self, file: io.BytesIO, dataset: Any) -> None:
-        super().__init__(file)
-        self._dataset = dataset
-
     def reducer_override(self, value: Any) -> Any:
-        if value is self._dataset:
-            return _without_cached_properties(value)
         if isinstance(value, Folder):
             return _same_folder, (value.storage.url, value.manifest)
         return super().reducer_override(value)
 
 
+class _PicklerWithoutCaches(_Pickler):
+    """Not for sending: a job may have changed a cached property's value, which a worker would then compute anew."""
+
+    def __init__(self, file: io.BytesIO, dataset: Any) -> None:
+        super().__init__(file)
+        self._dataset = dataset
+
+    def reducer_override(self, value: Any) -> Any:
+        return _without_cached_properties(value) if value is self._dataset else super().reducer_override(value)
+
+
 def _without_cached_properties(dataset: Any) -> Any:
-    """They fill up as views are used, and workers would take the dataset for another."""
     make, arguments, state, *rest = dataset.__reduce_ex__(pickle.HIGHEST_PROTOCOL)
     if isinstance(state, dict):
         cached = {name for name in state if isinstance(getattr(type(dataset), name, None), functools.cached_property)}
@@ -68,7 +83,8 @@ def _same_folder(url: str, manifest: Manifest) -> Folder:
         raise RecordsError(
             f"A worker can't open {url}. All workers must see the records at that path or URL. It was told: {error}"
         ) from None
-    if (found.manifest.shards, found.manifest.columns) != (manifest.shards, manifest.columns):
+    is_unchanged = (found.manifest.shards, found.manifest.columns) == (manifest.shards, manifest.columns)
+    if not is_unchanged and not moved_index(found.storage, manifest):  # An append leaves the opened records readable.
         raise ChangedRecordsError(
             f"A worker finds other records in {url} than those that the dataset opened. "
             "Give all workers the same folder, or open the records again if they were rewritten."

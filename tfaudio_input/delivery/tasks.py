@@ -13,7 +13,7 @@ import numpy as np
 from tfaudio_input.batch.buffers import BufferPool
 from tfaudio_input.conversion.executors import is_dask
 from tfaudio_input.delivery.memory_files import HAS_MEMORY_FILES, MemoryFile, Stored
-from tfaudio_input.delivery.packing import code_digest, digest, pack
+from tfaudio_input.delivery.packing import code_digest, key_of, pack
 from tfaudio_input.delivery.stream import Fetch
 from tfaudio_input.delivery.worker import Reply, make_batch
 
@@ -53,7 +53,7 @@ class Packed:
 
     def __init__(self, dataset: Any, request: Callable[[Any], Fetch]) -> None:
         self.dataset, self.request = pack(dataset), cloudpickle.dumps(request)
-        self.code, self.key = code_digest(), digest(self.dataset)
+        self.code, self.key = code_digest(), key_of(dataset)
 
 
 class ProcessTasks(Tasks):

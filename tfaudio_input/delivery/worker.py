@@ -50,7 +50,7 @@ class _OpenDataset:
         self.fetch_for = fetch_for
 
 
-_datasets: dict[str, _OpenDataset] = {}  # By the digest of their packed bytes.
+_datasets: dict[str, _OpenDataset] = {}  # By their `key_of`.
 _lock = threading.Lock()
 
 
@@ -61,7 +61,7 @@ def make_batch(
 
     Args:
         code: The sender's `code_digest`.
-        key: The digest of the packed dataset.
+        key: The dataset's `key_of`.
         source: The packed dataset, or the memory file that holds it, or nothing.
         request: A pickled function from the dataset to a `Fetch`.
         target: A memory file for the batch's large arrays.
