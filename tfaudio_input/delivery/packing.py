@@ -54,6 +54,8 @@ class _Pickler(cloudpickle.Pickler):
     def reducer_override(self, value: Any) -> Any:
         if isinstance(value, Folder):
             return _same_folder, (value.storage.url, value.manifest)
+        if isinstance(value, functools.cached_property):  # Of a class in the main program. In 3.11 it holds a lock.
+            return functools.cached_property, (value.func,), {"attrname": value.attrname}
         return super().reducer_override(value)
 
 
