@@ -4,6 +4,7 @@ import time
 
 from benchmarks import measuring
 from benchmarks.running import contend, contender
+from benchmarks.tuned_tf_data import KEEPING_MEMORY, tuned_tf_data
 
 
 def streaming(inputs, peers):
@@ -14,8 +15,9 @@ def streaming(inputs, peers):
         ("mel, batch 8", inputs.records("mel", speech, "emotion_tts", store=["mel"]), {"batch_size": 8}),
     ]:
         ours = contender("ours.dataset", job="TFDataSet", records=records, view="streaming", settings=settings)
-        peer = contender("tensorflow_peers.streaming", records=records, settings=settings)
-        yield f"TFDataSet, {case}", contend({"streaming": ours, "tuned tf.data": peer})
+        peer = tuned_tf_data(records, settings=settings)
+        # Both are TensorFlow's ops, so both get the allocator's settings.
+        yield f"TFDataSet, {case}", contend({"streaming": ["env", KEEPING_MEMORY, *ours], "tuned tf.data": peer})
 
 
 def streaming_graph(inputs, peers):

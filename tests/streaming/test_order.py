@@ -13,6 +13,7 @@ from tests.helpers import noise, take, tts_hp, uids_of, write_tts
 from tfaudio_input import EmotionDataSet, HParams, SpeakerDataSet, TFAudioError, TFDataSet, write_records
 from tfaudio_input.delivery.graph import shards
 from tfaudio_input.layers import FeatureLayer
+from tfaudio_input.plan import stream_buckets
 from tfaudio_input.transforms import SpecAugment
 
 LENGTHS = np.random.default_rng(3).integers(6, 90, 400).tolist()
@@ -48,6 +49,34 @@ def test_ranks_share_the_shards(data):
     parts = [list(data.streaming(epochs=1, rank=rank, world_size=2).as_numpy_iterator()) for rank in (0, 1)]
     assert sorted(uids_of(parts[0] + parts[1])) == uids_in(data, "train")
     assert max(len(batch["uid"]) for batch in parts[0]) == 2
+
+
+def test_ranks_get_equally_many_records_though_shards_are_few(folder):
+    data = TFDataSet(HParams.load(folder, batch_size=20), folder)
+    buckets, _ = data.for_streaming("train")
+    readings = list(shards._readings(data.store, buckets))
+    for world_size in (3, 5, 20):  # There are 16 shards.
+        shares = [list(shards._share_of_rank(readings, rank, world_size)) for rank in range(world_size)]
+        rows = [np.concatenate([each.rows for each in share]) for share in shares]
+        assert np.ptp([len(own) for own in rows]) <= 1
+        assert sorted(np.concatenate(rows)) == sorted(data.rows["train"])
+
+
+def test_the_turns_of_a_small_folder_seldom_meet_in_a_batch(folder, tmp_path):
+    small = write_tts(tmp_path, LENGTHS[:60], prefix="small", seed=1)
+    data = TFDataSet(HParams.load(folder, batch_size=8), {folder: 1, small: 1})
+    batches = [batch["uid"] for batch in data.streaming(epochs=2).as_numpy_iterator()]
+    assert 1 - sum(len(set(uids)) for uids in batches) / sum(map(len, batches)) < 0.07
+
+
+def test_large_records_get_fewer_buckets_whose_batches_keep_their_budget():
+    rows = np.arange(1600)
+    buckets = stream_buckets.cut_at(rows, range(100, 1601, 100), lambda own: 32 + int(own[0]) // 100, {})
+    assert stream_buckets.merged(buckets, 1e5, 1).batch_sizes == buckets.batch_sizes
+    assert stream_buckets.merged(buckets, 2e6, 4).batch_sizes == buckets.batch_sizes
+    fewer = stream_buckets.merged(buckets, 2e6, 1)
+    assert fewer.batch_sizes == list(range(32, 48, 2))
+    assert np.array_equal(fewer.bucket_of, rows // 200)
 
 
 def test_folders_keep_their_weights(folder, tmp_path):
@@ -104,8 +133,9 @@ def test_feature_layer_follows_waveforms_and_the_rest_is_refused_by_name(folder,
     for message, data in refusals.items():
         with pytest.raises(TFAudioError, match=message):
             data.streaming()
-    data = TFDataSet(tts_hp(batch_size=32), folder)
-    for arguments, message in [({"epochs": 0}, "epochs=0"), ({"split": "test"}, "empty"), ({"world_size": 32}, "16")]:
+    data = TFDataSet(tts_hp(batch_size=32, valid_fraction=0.02), folder)
+    too_many = {"split": "valid", "world_size": 32}
+    for arguments, message in [({"epochs": 0}, "epochs=0"), ({"split": "test"}, "empty"), (too_many, "fewer ranks")]:
         with pytest.raises(TFAudioError, match=message):
             data.streaming(**arguments)
 
@@ -118,7 +148,9 @@ def test_other_records_at_the_same_path_are_noticed(tmp_path):
         next(iter(dataset))
 
 
-def test_padding_on_ljspeechs_lengths(corpora, tmp_path):
+@pytest.mark.parametrize("waiting_bytes", [1, 1 << 28])
+def test_padding_on_ljspeechs_lengths(corpora, tmp_path, monkeypatch, waiting_bytes):
+    monkeypatch.setattr(stream_buckets, "MAX_WAITING_BYTES", waiting_bytes)
     seconds = np.loadtxt(corpora / "ljspeech_text" / "durations.tsv", skiprows=1, usecols=1)
     hp = tts_hp(batch_size=32)
     batches = TFDataSet(hp, write_tts(tmp_path, [int(80 * each) for each in seconds], hp)).streaming(epochs=2)

@@ -16,7 +16,7 @@ from tfaudio_input.delivery.graph.nodes import Column, Computed, Node, Refused, 
 from tfaudio_input.delivery.graph.shards import Order
 from tfaudio_input.delivery.stream import Output
 from tfaudio_input.errors import SettingsError
-from tfaudio_input.plan import randomness
+from tfaudio_input.plan import randomness, stream_buckets
 from tfaudio_input.records.schema import time_axis
 
 
@@ -28,6 +28,8 @@ def streaming(
     buckets, nodes = data.for_streaming(split)
     _check_can_stream(data, split, epochs)
     schedule.check_ranks(rank, world_size, data.hp.batch_multiple)
+    if not buckets.shapes and not data.hp.bucket_boundaries:
+        buckets = stream_buckets.merged(buckets, data.store.column("size")[buckets.rows].mean(), world_size)
     nodes[WEIGHTS] = RowWeights()
     view = DictView(data.outputs(split), not is_training)
     if keys:

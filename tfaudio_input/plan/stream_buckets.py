@@ -9,6 +9,9 @@ from tfaudio_input.plan import padding
 from tfaudio_input.plan.schedule import Axis, Schedule
 
 MAX_STREAM_BUCKETS = 16  # Each holds a batch that is not full yet in memory.
+MAX_WAITING_BYTES = 1 << 28  # What those batches hold on average, unless that leaves too few buckets.
+MIN_BUCKETS_FOR_MEMORY = 8  # With fewer, read speech is padded by more than 8%.
+MAX_REPEATED_SHARE = 0.05  # Of a mix's rows, those that repeat another row of their batch.
 
 
 class StreamBuckets(NamedTuple):
@@ -60,6 +63,24 @@ def cut_at(
     members = np.split(ranked, ends)[: len(ends)]
     bucket_of = np.arange(len(ends), dtype=np.int32).repeat([len(own) for own in members])
     return StreamBuckets(ranked, bucket_of, [size_for(own) for own in members], [], lengths)
+
+
+def merged(buckets: StreamBuckets, record_bytes: float, world_size: int) -> StreamBuckets:
+    """Joins neighbours among the buckets of `cut_at`, where so many would hold too much or serve records twice."""
+    count, batch_size = len(buckets.batch_sizes), float(np.mean(buckets.batch_sizes)) / world_size
+    for_memory = max(MAX_WAITING_BYTES / (record_bytes * batch_size / 2), MIN_BUCKETS_FOR_MEMORY)
+    limit = max(int(min(count, for_memory, _most_buckets_for_repeats(buckets.rows, batch_size))), 1)
+    new_numbers = np.arange(count, dtype=np.int32) * limit // count
+    sizes = [min(np.compress(new_numbers == number, buckets.batch_sizes).tolist()) for number in range(limit)]
+    return buckets._replace(bucket_of=new_numbers[buckets.bucket_of], batch_sizes=sizes)
+
+
+def _most_buckets_for_repeats(rows: np.ndarray, batch_size: float) -> float:
+    """All turns of a record go to one bucket, so the smaller that is, the more often they meet in a batch."""
+    other_turns = np.bincount(rows)[rows].mean() - 1
+    # In a bucket of n rows, a row has (batch_size - 1) / 2 before it, each of which is its record at other_turns / n.
+    least_rows = (batch_size - 1) / 2 * other_turns / MAX_REPEATED_SHARE
+    return len(rows) / max(least_rows, 1)
 
 
 def by_shape(schedule: Schedule, lengths: Mapping[Axis, np.ndarray]) -> StreamBuckets:

@@ -24,16 +24,13 @@ def stored(store: Store, name: str, padding: float = 0, cut_to: np.ndarray | Non
         return _of_fixed_shape(store, name)
     if field.varying_axes != (0,):
         return _row_by_row(store, name)
-    lengths = Column(store.lengths(name) if cut_to is None else np.minimum(store.lengths(name), cut_to))
-    if padding:
-        return Computed(partial(_padded_from, padding=padding), steps_of(name, field, Feature(name)), lengths)
-    if cut_to is None:
-        return steps_of(name, field, Feature(name))
-    # Cutting the strings spares a second array of the batch's size, whose fresh pages cost more than the copy.
-    cut = Computed(
-        lambda data, steps: tf.strings.substr(data, 0 * steps, steps * field.row_bytes), Feature(name), lengths
-    )
-    return steps_of(name, field, cut)
+    steps = steps_of(name, field, Feature(name))
+    if cut_to is None and not padding:
+        return steps
+    lengths = store.lengths(name)
+    starts = Column(lengths if cut_to is None else np.minimum(lengths, cut_to))
+    ends = Size((name, 0)) if padding else Column(lengths)  # Past what is stored, there are zeros already.
+    return Computed(partial(_overwritten, padding=padding), steps, starts, ends)
 
 
 def steps_of(name: str, field: Field, data: Node) -> Node:
@@ -86,11 +83,14 @@ def decoded(data: tf.Tensor, field: Field, shape: Sequence[Any]) -> tf.Tensor:
     return tf.reshape(values[:, :count], [tf.size(data), *shape])
 
 
-def _padded_from(values: tf.Tensor, lengths: tf.Tensor, padding: float) -> tf.Tensor:
-    """A scatter copies the batch once, and `tf.where` takes longer than that."""
-    places = tf.where(~tf.sequence_mask(lengths, tf.shape(values)[1]))
-    steps = tf.fill(tf.concat([tf.shape(places)[:1], tf.shape(values)[2:]], 0), tf.cast(padding, values.dtype))
-    return tf.tensor_scatter_nd_update(values, places, steps)
+def _overwritten(values: tf.Tensor, starts: tf.Tensor, ends: tf.Tensor, padding: float) -> tf.Tensor:
+    """Pads each row from its start to its end, in place: a scatter or `tf.where` would copy the whole batch."""
+    shape = tf.shape(values)
+    firsts = tf.range(shape[0]) * shape[1]
+    places = tf.ragged.range(firsts + starts, firsts + tf.minimum(ends, shape[1])).flat_values
+    steps = tf.reshape(values, [shape[0] * shape[1], tf.reduce_prod(shape[2:])])
+    filling = tf.fill([tf.size(places), tf.shape(steps)[1]], tf.cast(padding, values.dtype))
+    return tf.reshape(tf.raw_ops.InplaceUpdate(x=steps, i=places, v=filling), shape)
 
 
 def _of_fixed_shape(store: Store, name: str) -> Node:

@@ -15,7 +15,9 @@ from tfaudio_input.records.store import Store
 
 MAX_OPEN_SHARDS = 16
 MAX_SHUFFLED_BYTES, MAX_SHUFFLED_RECORDS = 1 << 28, 20_000
+MIN_UNBUFFERED_BYTES = 1 << 15  # For such records, a buffer's copy costs more than the system calls that it saves.
 MAX_CONSTANT_BYTES = 1 << 30  # A graph of 2 GB can't be sent anywhere.
+_READERS_PER_OPEN_SHARD = 3  # `interleave` starts on two coming shards for each, and they fill their buffers too.
 _ENDLESS = 1 << 62
 
 
@@ -46,13 +48,12 @@ def records(
 ) -> tf.data.Dataset:
     """Tuples of a record's bucket, True, its bytes, its columns and, with `extra`, those bytes."""
     _check_tensorflow_reads(store)
-    readings = list(_readings(store, buckets))
-    if len(readings) < order.world_size:
+    if len(buckets.rows) < order.world_size:
         raise SettingsError(
-            f"streaming gives each rank its own shards, but these records lie in {len(readings)}, too few for "
-            f"world_size={order.world_size}. Convert with a lower records_per_shard, or use train() and valid()."
+            f"streaming gives each rank its own records, but this split has {len(buckets.rows)}, too few for "
+            f"world_size={order.world_size}. Read it on fewer ranks, or use valid() or test()."
         )
-    readings = readings[order.rank :: order.world_size]
+    readings = list(_share_of_rank(list(_readings(store, buckets)), order.rank, order.world_size))
     first_rows = np.cumsum([0, *(shard.records for _, shard in store.shards)])
     paths = [folder.storage.path(shard.name) for folder, shard in (store.shards[each.shard] for each in readings)]
     constants: list[Sequence[str | bytes]]
@@ -63,10 +64,14 @@ def records(
     table = tf.transpose(tf.constant(constants))
 
     shards, count = len(readings), sum(len(each.rows) for each in readings)
-    room = min(MAX_SHUFFLED_BYTES // int(store.column("size")[buckets.rows].mean()) + 1, MAX_SHUFFLED_RECORDS)
-    shuffles_epochs = order.seed is not None and count <= room
+    record_bytes = int(store.column("size")[buckets.rows].mean())
+    room = MAX_SHUFFLED_BYTES // record_bytes + 1
+    shuffles_epochs = order.seed is not None and count <= min(room, MAX_SHUFFLED_RECORDS)
     # Half of the shards at most are open, so that one is seldom read for two epochs at once.
     open_shards = 1 if shuffles_epochs else min(-(-shards // 2), MAX_OPEN_SHARDS)
+    room_per_shard = max(min(room // _READERS_PER_OPEN_SHARD, MAX_SHUFFLED_RECORDS) // open_shards, 2)
+    is_local = not any("://" in path for path in paths)
+    buffer_size = 0 if is_local and record_bytes >= MIN_UNBUFFERED_BYTES else None
 
     @tf.autograph.experimental.do_not_convert
     def read(turn: tf.Tensor) -> tf.data.Dataset:
@@ -74,13 +79,14 @@ def records(
         bucket_of, values = columns.unpack(parts[1])
         extras = [tf.io.parse_tensor(tf.io.decode_compressed(parts[2], "ZLIB"), tf.string)] if extra else []
         known = (bucket_of, bucket_of >= 0, values, *(tf.ensure_shape(each, [None]) for each in extras))
-        pairs = tf.data.Dataset.zip(tf.data.Dataset.from_tensor_slices(known), tf.data.TFRecordDataset(parts[0]))
+        serialized = tf.data.TFRecordDataset(parts[0], buffer_size=buffer_size)
+        pairs = tf.data.Dataset.zip(tf.data.Dataset.from_tensor_slices(known), serialized)
         # Functions that only pass their arguments on are never called.
         flat = pairs.map(lambda known, record: (*known[:2], record, *known[2:]))
         passing = flat.filter(lambda _, passes, *__: passes)
         if order.seed is None or shuffles_epochs:
             return passing
-        return passing.shuffle(-(-room // open_shards), order.seed + turn)
+        return passing.shuffle(room_per_shard, order.seed + turn)
 
     # There is no `shuffle` or `repeat` out here. Before `group_by_window`, they hide a service's dynamic sharding from
     # the shards, and every worker then reads all of them.
@@ -110,6 +116,18 @@ def _readings(store: Store, buckets: StreamBuckets) -> Iterator[_Reading]:
         by_turn = np.argsort(turns, kind="stable")
         for places in np.split(by_turn, np.cumsum(np.bincount(turns))[:-1]):
             yield _Reading(int(store.shard_of[own[0]]), own[places], own_buckets[places])
+
+
+def _share_of_rank(readings: list[_Reading], rank: int, world_size: int) -> Iterator[_Reading]:
+    """Equally many rows for each rank, or one with fewer would train on its own more often. Two may share a shard."""
+    total = sum(len(each.rows) for each in readings)
+    start, end = total * rank // world_size, total * (rank + 1) // world_size
+    # Dealt out in turn, so that each rank has some of every part of a sorted corpus.
+    for shard, rows, buckets in (each for first in range(world_size) for each in readings[first::world_size]):
+        own = slice(max(start, 0), max(end, 0))
+        if len(rows[own]):
+            yield _Reading(shard, rows[own], buckets[own])
+        start, end = start - len(rows), end - len(rows)
 
 
 def _packed_extra(extra: Extra, first_row: int, rows: np.ndarray) -> bytes:
