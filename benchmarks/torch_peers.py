@@ -15,6 +15,8 @@ from torch.utils.data import DataLoader
 
 from benchmarks import measuring
 
+IDENTITY = np.eye(256, dtype=np.uint8)
+
 
 class Endless(torch.utils.data.IterableDataset):
     def __init__(self, make_batch):
@@ -31,18 +33,24 @@ def measure_loader(make_batch, batch_size, workers):
     )
 
 
+def _mu_law(samples):
+    return np.rint(127.5 * (np.sign(samples) * np.log1p(255 * abs(samples)) / np.log(256) + 1)).astype(np.uint8)
+
+
+def _as_served(codes, one_hot):
+    return IDENTITY.take(codes, axis=0) if one_hot else codes.astype(np.int32)
+
+
 def wavenet(corpus, batch_size, one_hot, threads, length=1152, stride=128):
     """The classic generator, on codes that are already in memory. Like ours, it gives uint8 one-hots or int32 codes."""
     samples = np.concatenate([soundfile.read(path)[0] for path in sorted(Path(corpus).rglob("*.wav"))[:200]])
-    codes = np.rint(127.5 * (np.sign(samples) * np.log1p(255 * abs(samples)) / np.log(256) + 1)).astype(np.uint8)
+    codes = _mu_law(samples)
     starts = range(0, len(codes) - length - 1, stride)
-
-    identity = np.eye(256, dtype=np.uint8)
 
     def make_batch():
         chosen = random.sample(starts, batch_size)
         pair = [np.stack([codes[at + shift :][:length] for at in chosen]) for shift in (0, 1)]
-        return [identity.take(part, axis=0) if one_hot else part.astype(np.int32) for part in pair]
+        return [_as_served(part, one_hot) for part in pair]
 
     def start():
         while not threads:
@@ -54,6 +62,21 @@ def wavenet(corpus, batch_size, one_hot, threads, length=1152, stride=128):
             yield ahead.popleft().result()
 
     return measuring.measure(start, lambda _: batch_size)
+
+
+def wavenet_from_files(corpus, batch_size, one_hot, workers, length=1152):
+    """For a corpus that isn't in memory: it seeks to each fragment, and looks its samples' codes up."""
+    files = _long_files(corpus, length + 1)
+    table = _mu_law(np.arange(1 << 16, dtype=np.uint16).view(np.int16) / 32768)
+
+    def make_batch():
+        samples = np.empty((batch_size, length + 1), np.int16)
+        for row, (path, frames) in zip(samples, random.choices(files, k=batch_size), strict=True):
+            soundfile.read(path, start=random.randint(0, frames - length - 1), out=row)
+        codes = table.take(samples.view(np.uint16))
+        return _as_served(codes[:, :-1], one_hot), _as_served(codes[:, 1:], one_hot)
+
+    return measure_loader(make_batch, batch_size, workers)
 
 
 def emotion(corpus, batch_size, workers):
