@@ -34,7 +34,7 @@ def _call(run: Callable[..., None], parts: Sequence[np.ndarray], out: np.ndarray
 
 def _address(array: np.ndarray) -> int:
     """Several times as fast as `array.ctypes.data`, and it refuses an array that isn't contiguous."""
-    return ctypes.addressof(ctypes.c_char.from_buffer(array))
+    return ctypes.addressof(ctypes.c_char.from_buffer(array.data))
 
 
 @cache
@@ -51,11 +51,9 @@ def _compiled(dtype: str, num_parts: int) -> Callable[..., None] | None:
     count, target, *sources = program.arguments
     builder, vectors = count.builder, count // LANES
     narrow, convert = (ir.IntType(16), builder.sitofp) if is_pcm else (ir.HalfType(), builder.fpext)
-    # Whole vectors, and then the values that are left.
-    for narrow_type, wide_type, first, end in [
-        (ir.VectorType(narrow, LANES), FLOATS, 0, vectors),
-        (narrow, FLOAT, vectors * LANES, count),
-    ]:
+    whole_vectors = ir.VectorType(narrow, LANES), FLOATS, 0, vectors
+    values_left = narrow, FLOAT, vectors * LANES, count
+    for narrow_type, wide_type, first, end in (whole_vectors, values_left):
         parts, floats = [program.array(source, narrow_type) for source in sources], program.array(target, wide_type)
         for number in program.range(first, end):
             total = reduce(operator.add, [Value(builder, convert(part[number].code, wide_type)) for part in parts])
