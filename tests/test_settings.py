@@ -11,6 +11,7 @@ from absl import flags
 
 from tests.helpers import TINY, tts_hp, write_tts
 from tfaudio_input import HParams, TFAudioError, define_flags, write_records
+from tfaudio_input.errors import suggest
 from tfaudio_input.settings.manifest_file import decode_manifest, encode_manifest, fingerprint
 from tfaudio_input.settings.presets import PRESETS
 from tfaudio_input.settings.stored import stored_settings
@@ -79,6 +80,10 @@ def test_a_file_reads_however_it_was_saved(tmp_path, encoding):
 
 def test_a_records_folder_gives_its_settings(tmp_path):
     assert HParams.load(write_tts(tmp_path, [9, 12])) == tts_hp()
+
+
+def test_a_number_without_its_zeros_suggests_that_number():
+    assert suggest("3", ["13", "03", "30"]) == "Did you mean '03'?"
 
 
 def test_help_explains_every_setting():

@@ -104,6 +104,7 @@ def suggest(name: str, known: Iterable[str]) -> str:
     """The sentence that follows "unknown name": the nearest known name, else the choices."""
     choices = sorted(known)
     lowered = {choice.lower(): choice for choice in choices}
-    if nearest := difflib.get_close_matches(name.lower(), lowered, n=1):
+    same_number = [choice for choice in lowered if name.isdecimal() and choice.lstrip("0") == name.lstrip("0")]
+    if nearest := same_number or difflib.get_close_matches(name.lower(), lowered, n=1):
         return f"Did you mean {lowered[nearest[0]]!r}?"
     return f"Choose from: {', '.join(choices[:20])}{', ...' if len(choices) > 20 else ''}."
