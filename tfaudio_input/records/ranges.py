@@ -17,7 +17,7 @@ Request = tuple[int, int, list[memoryview], Any]
 
 LOCAL_GAP_BYTES = 256
 REMOTE_GAP_BYTES = 1 << 18
-# Asking whether the disk is in use holds the GIL while the kernel visits every thread, so a warm cache is asked seldom.
+# Asking whether the disk is in use holds the GIL while the kernel visits every thread, so it is asked seldom.
 _SECONDS_BETWEEN_DISK_CHECKS = 0.05
 
 # All readers together keep at most a quarter of the process's descriptors open.
@@ -34,6 +34,7 @@ class RangeReader:
         self._descriptors: dict[int, int] = {}
         self._blocks_read = 0
         self._next_disk_check = 0.0
+        self._was_disk_busy = False
         self.is_remote = any(isinstance(storage, RemoteStorage) for storage in {storage for storage, _ in files})
         # Reading this many unwanted bytes costs less than one more request.
         self.max_gap = REMOTE_GAP_BYTES if self.is_remote else LOCAL_GAP_BYTES
@@ -74,14 +75,13 @@ class RangeReader:
             )
 
     def _is_disk_busy(self) -> bool:
-        """Whether anything had to come from the disk since the last check, and not from the page cache."""
+        """Whether anything had to come from the disk between the last two checks, and not from the page cache."""
         now = time.monotonic()
-        if now < self._next_disk_check:
-            return False
-        before, self._blocks_read = self._blocks_read, resource.getrusage(resource.RUSAGE_SELF).ru_inblock
-        if before == self._blocks_read:
+        if now >= self._next_disk_check:
             self._next_disk_check = now + _SECONDS_BETWEEN_DISK_CHECKS
-        return before != self._blocks_read
+            before, self._blocks_read = self._blocks_read, resource.getrusage(resource.RUSAGE_SELF).ru_inblock
+            self._was_disk_busy = before != self._blocks_read
+        return self._was_disk_busy
 
     def _announce(self, requests: Sequence[Request]) -> None:
         """Has the disk work on all requests at once, rather than on one after another."""
