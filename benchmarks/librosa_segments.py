@@ -26,7 +26,8 @@ def decode(path):
 
     with av.open(str(path)) as container:
         stream = container.streams.audio[0]
-        return np.concatenate([frame.to_ndarray()[0] for frame in container.decode(stream)]), stream.rate
+        samples = np.concatenate([frame.to_ndarray()[0] for frame in container.decode(stream)])
+        return samples, stream.codec_context.sample_rate
 
 
 @cache
