@@ -107,6 +107,7 @@ def jobs(inputs, peers):
     generator = partial(contender, "torch_peers.wavenet", peers, corpus=speech, batch_size=16)
     for case, one_hot in [("one-hot", True), ("codes", False)]:
         peer = {"classic generator": [generator(one_hot=one_hot, threads=threads) for threads in (0, 2)]}
+        peer |= loader("wavenet_from_files", corpus=speech, batch_size=16, one_hot=one_hot)
         yield f"WaveNet, {case}", contend(_ours("WaveNetDataSet", wavenet, {"one_hot": one_hot}) | peer)
     sentences = inputs.records("emodb", emodb, "emotion")
     clips = inputs.records("fsdd", fsdd, "emotion", sample_rate=8000, label_chars=(0, 1))
