@@ -275,6 +275,17 @@ def test_adding_alignments_gives_what_converting_with_them_does(corpus, grids, o
     assert add_fields(out, alignments=grids).unchanged
 
 
+def test_adding_finds_repeated_names_in_their_speakers_folders(tmp_path, grids, out):
+    utterances = []
+    for n, speaker in enumerate(["ann", "bob"]):
+        audio = write_audio(tmp_path / f"day{n}/001.wav", drawn(n))
+        utterances.append(Utterance(uid=f"day{n}/001", audio=audio, speaker=speaker))
+        write_textgrid(grids / speaker / "001.TextGrid", drawn(n))
+    convert(utterances, out, HP)
+    assert add_fields(out, alignments=grids).matched == 2
+    assert_durations_follow_the_tones(out)
+
+
 def test_adding_to_trimmed_records_that_lost_their_offset_is_refused(corpus, grids, out, tmp_path):
     convert(corpus, tmp_path / "first", TRIMMED)
     write_records(Records(tmp_path / "first"), out)

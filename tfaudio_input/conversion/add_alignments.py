@@ -14,7 +14,6 @@ from tfaudio_input.corpus import Rejection, Utterance
 from tfaudio_input.corpus.textgrids import Alignment
 from tfaudio_input.errors import BadInputError, CorpusError, RecordsError
 from tfaudio_input.features.framing import frame_counts
-from tfaudio_input.records.reader import Reader
 from tfaudio_input.records.schema import DURATIONS, INPUTS, PER_FRAME, SPECTROGRAMS, WAVEFORM
 from tfaudio_input.records.storage import Location
 from tfaudio_input.settings import HParams
@@ -53,7 +52,7 @@ def add_alignments(
     store, manifest = rewrite.store, rewrite.manifest
     known = TextEncoder.from_dict(manifest.text_encoder or {}) if holds_phones(manifest) else None
     uids = store.uids()
-    speakers = Reader(store).every("speaker") if "speaker" in store.schema else [None] * len(uids)
+    speakers = np.array([*store.categories["speaker"], None])[store.column("speaker")]
     utterances = [Utterance(uid=uid, speaker=speaker) for uid, speaker in zip(uids, speakers, strict=True)]
     # The records' other text settings were for their text.
     aligned = Aligned(utterances, folder, HParams(symbols=LEARNT) if rewrite.hp.symbols == LEARNT else HParams())
