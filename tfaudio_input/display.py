@@ -35,8 +35,12 @@ class Overview(NamedTuple):
 
 def visible(text: str, most: int = 400) -> str:
     """One line of at most `most` characters, with control and other invisible characters spelt out."""
-    text = text if len(text) <= most else text[: most - 1] + "…"
-    return "".join(c if c.isprintable() or c in _ORTHOGRAPHIC else c.encode("unicode_escape").decode() for c in text)
+    return escaped(text if len(text) <= most else text[: most - 1] + "…", kept=_ORTHOGRAPHIC)
+
+
+def escaped(text: str, kept: str = "") -> str:
+    """Spells out what can't be printed, apart from the characters in `kept`. A corpus must not steer the terminal."""
+    return "".join(c if c.isprintable() or c in kept else c.encode("unicode_escape").decode() for c in text)
 
 
 def duration(hours: float) -> str:

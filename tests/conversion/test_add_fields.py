@@ -31,6 +31,16 @@ def test_command_joins_a_csv_and_reports_both_sides(records, tmp_path):
     assert (add_fields(records, table).unchanged, verify(records), contents(records)) == (True, [], after)
 
 
+def test_a_uid_in_the_report_cannot_steer_the_terminal(records):
+    report = str(add_fields(records, {"u001": {"score": 1}, "a\x1b[2Jb": {"score": 2}}))
+    assert r"1 rows match no record: a\x1b[2Jb" in report
+
+
+def test_a_name_in_an_error_cannot_steer_the_terminal(records, tmp_path):
+    done = tfaudio("add-fields", records, f"--table={tmp_path}/a\x1b[2Jb.csv")
+    assert (done.returncode, "\x1b" in done.stderr, r"a\x1b[2Jb.csv" in done.stderr) == (1, False, True)
+
+
 def test_a_plain_tensorflow_parser_finds_the_field_in_every_record(records, tmp_path):
     import tensorflow as tf
 

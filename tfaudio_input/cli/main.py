@@ -9,6 +9,7 @@ from typing import NoReturn
 from absl import flags
 
 from tfaudio_input.cli.commands import COMMANDS, Command
+from tfaudio_input.display import escaped
 from tfaudio_input.errors import SettingsError, TFAudioError, suggest
 from tfaudio_input.settings import define_flags
 
@@ -21,7 +22,7 @@ def main(arguments: Sequence[str] | None = None) -> NoReturn:
         status = _run(list(sys.argv[1:] if arguments is None else arguments))
         sys.stdout.flush()
     except TFAudioError as error:
-        print(f"tfaudio: {error}", file=sys.stderr)
+        print(escaped(f"tfaudio: {error}", kept="\n\t"), file=sys.stderr)
         status = 1
     except KeyboardInterrupt:
         print("tfaudio: interrupted. Finished work is kept: run the same command again.", file=sys.stderr)

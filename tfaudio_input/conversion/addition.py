@@ -3,6 +3,7 @@
 import dataclasses
 
 from tfaudio_input.corpus import Rejection
+from tfaudio_input.display import escaped
 
 _MAX_SHOWN = 10
 
@@ -29,7 +30,7 @@ class Addition:
         if self.rejected:
             lines = [*lines, f"{len(self.rejected):,} records got no alignment:", *listed(self.rejected)]
         headline = f"Nothing to do: {names} is there already." if self.unchanged else f"Added {names}."
-        return "\n  ".join([headline, *lines])
+        return "\n  ".join(map(escaped, [headline, *lines]))
 
 
 def listed(rejections: list[Rejection]) -> list[str]:

@@ -13,6 +13,7 @@ from tfaudio_input.conversion.transaction import Transaction
 from tfaudio_input.corpus import Rejection, Utterance
 from tfaudio_input.corpus.labels import SOFT_EMOTION
 from tfaudio_input.corpus.paths import some
+from tfaudio_input.display import escaped
 from tfaudio_input.records.ownership import REJECTED_NAME
 from tfaudio_input.records.records import Records
 from tfaudio_input.records.store import Store
@@ -80,7 +81,7 @@ class Summary:
 
     def __str__(self) -> str:
         lines = [*self._notes(), *(self._understanding() if self.format and self._written else ())]
-        return "\n".join([self._headline(), *(f"  {_printable(line)}" for line in lines)])
+        return "\n".join([self._headline(), *(f"  {escaped(line)}" for line in lines)])
 
     @property
     def _written(self) -> int:
@@ -176,8 +177,3 @@ def _value(name: str, value: object) -> str:
         return "{" + some(f"{key}: {share:.2g}" for key, share in value.items() if share) + "}"
     text = repr(value) if isinstance(value, str | bytes) else str(value)
     return text if len(text) <= 100 else f"{text[:97]}..."
-
-
-def _printable(line: str) -> str:
-    """A corpus's names and texts must not steer the terminal."""
-    return "".join(character if character.isprintable() else ascii(character)[1:-1] for character in line)
