@@ -13,7 +13,6 @@ from tests.features.audio import voice
 from tfaudio_input import HParams, longarray
 from tfaudio_input.features import energy, pitch, spectrograms
 from tfaudio_input.features.librosa_import import load_librosa
-from tfaudio_input.features.yin import yin
 
 STORE = ["mel", "pitch", "energy"]
 FRAMINGS = [
@@ -104,17 +103,6 @@ def test_a_long_stereo_recording_gives_the_same_in_runs_from_the_disk(monkeypatc
     in_runs = spectrograms(samples, hp)
     np.testing.assert_array_equal(in_runs["energy"], whole["energy"])
     np.testing.assert_allclose(in_runs["pitch"], whole["pitch"], rtol=2e-3)
-
-
-@pytest.mark.parametrize(("rate", "low", "high"), [(8000, 65, 800), (8000, 20, 40), (20000, 1300, 2000)])
-def test_yin_is_librosas(rate, low, high):
-    rng, width = np.random.default_rng(0), 3 * rate // low + 1
-    tones = np.sin(2 * np.pi * rng.uniform(low / 2, high * 2, (200, 1)) * np.arange(width) / rate)
-    frames = (tones + rng.uniform(0, 1, (200, 1)) ** 2 * rng.normal(size=tones.shape)).astype(np.float32)
-    frames[0] = 0
-    framing = {"frame_length": width, "hop_length": width, "center": False}
-    expected = librosa.yin(frames.ravel(), fmin=low, fmax=high, sr=rate, **framing)
-    np.testing.assert_allclose(yin(frames, rate, low, high), expected, rtol=1e-5)
 
 
 def test_pyin_is_librosas():

@@ -1,4 +1,4 @@
-"""The pitch of each spectrogram frame, by YIN or by librosa's pYIN."""
+"""The pitch of each spectrogram frame, by librosa's YIN or pYIN."""
 
 import math
 
@@ -9,7 +9,6 @@ from numpy.lib.stride_tricks import sliding_window_view
 from tfaudio_input.audio.channels import mono
 from tfaudio_input.features.framing import Framing, frame_counts
 from tfaudio_input.features.librosa_import import load_librosa
-from tfaudio_input.features.yin import yin
 from tfaudio_input.longarray import LongArray
 from tfaudio_input.settings import HParams
 
@@ -76,7 +75,16 @@ def _yin(samples: np.ndarray, length: int, hp: HParams) -> np.ndarray:
     # At the new rate a hop is no whole number of samples, so each frame is cut at its own place.
     samples = np.pad(soxr.resample(samples, hp.sample_rate, rate, "LQ"), width)
     starts = np.rint(middles * (rate / hp.sample_rate)).astype(int) + width - width // 2
-    pitch = yin(_centred_frames(samples, starts, width), rate, hp.min_pitch, hp.max_pitch)
+    frames = _centred_frames(samples, starts, width)
+    pitch = load_librosa().yin(
+        frames.ravel(),
+        fmin=hp.min_pitch,
+        fmax=hp.max_pitch,
+        sr=rate,
+        frame_length=width,
+        hop_length=width,
+        center=False,
+    )
 
     periods = np.rint(rate / pitch).astype(int)
     compared = width - width // _PERIODS_PER_FRAME
