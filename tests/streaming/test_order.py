@@ -45,6 +45,14 @@ def test_epochs_hold_each_training_record_once_in_a_new_order(data):
     assert set(uids_of(endless)) == set(uids)
 
 
+def test_tensorflows_global_seed_changes_nothing(data):
+    orders = []
+    for seed in (0, None):
+        tf.random.set_seed(seed)
+        orders.append(uids_of(data.streaming(epochs=1).as_numpy_iterator()))
+    assert orders[0] == orders[1]
+
+
 def test_ranks_share_the_shards(data):
     parts = [list(data.streaming(epochs=1, rank=rank, world_size=2).as_numpy_iterator()) for rank in (0, 1)]
     assert sorted(uids_of(parts[0] + parts[1])) == uids_in(data, "train")

@@ -86,7 +86,7 @@ def records(
         passing = flat.filter(lambda _, passes, *__: passes)
         if order.seed is None or shuffles_epochs:
             return passing
-        return passing.shuffle(room_per_shard, order.seed + turn)
+        return _shuffled(passing, room_per_shard, order.seed, turn)
 
     # There is no `shuffle` or `repeat` out here. Before `group_by_window`, they hide a service's dynamic sharding from
     # the shards, and every worker then reads all of them.
@@ -95,7 +95,22 @@ def records(
     if not shuffles_epochs:
         return stream
     epochs = stream.window(count).enumerate()
-    return epochs.flat_map(lambda epoch, parts: tf.data.Dataset.zip(parts).shuffle(count, order.seed + epoch))
+    return epochs.flat_map(lambda epoch, parts: _shuffled(tf.data.Dataset.zip(parts), count, order.seed, epoch))
+
+
+@tf.autograph.experimental.do_not_convert
+def _shuffled(dataset: tf.data.Dataset, size: int, seed: int, number: tf.Tensor) -> tf.data.Dataset:
+    """`Dataset.shuffle` mixes in TensorFlow's global seed, and where that is 0 it fails on a seed that is a tensor."""
+    specs = dataset.element_spec
+    variant = tf.raw_ops.ShuffleDataset(
+        input_dataset=tf.data.experimental.to_variant(dataset),
+        buffer_size=size,
+        seed=seed,
+        seed2=number + 1,  # Two zeros would ask for a random order.
+        output_types=[spec.dtype for spec in specs],
+        output_shapes=[spec.shape for spec in specs],
+    )
+    return tf.data.experimental.from_variant(variant, specs)
 
 
 def _shard_at(turn: tf.Tensor, shards: int, seed: int | None) -> tf.Tensor:
