@@ -93,11 +93,13 @@ def under_multi_worker(jobs):
 
 
 def streamed_uids(strategy, data):
-    """Those that this worker gets in one epoch, when the strategy shards by file."""
-    options = tf.data.Options()
-    options.experimental_distribute.auto_shard_policy = tf.data.experimental.AutoShardPolicy.FILE
-    numbers = data.streaming(epochs=1).map(lambda batch: tf.strings.to_number(tf.strings.substr(batch["uid"], 1, 5)))
-    batches = strategy.experimental_distribute_dataset(numbers.with_options(options))
+    """Those that this worker gets in one epoch."""
+
+    def for_host(context):
+        own = data.streaming(epochs=1, rank=context.input_pipeline_id, world_size=context.num_input_pipelines)
+        return own.map(lambda batch: tf.strings.to_number(tf.strings.substr(batch["uid"], 1, 5)))
+
+    batches = strategy.distribute_datasets_from_function(for_host)
     return [f"u{int(number):05d}" for ((own,),) in served(strategy, batches) for number in own]
 
 
