@@ -1,4 +1,4 @@
-"""Runs each example as a user would, on real corpora."""
+"""Runs each example as a user would, on real corpora or else on the bundled one."""
 
 import re
 import signal
@@ -12,6 +12,7 @@ import numpy as np
 import pytest
 import soundfile
 
+from tests.example_corpora import REAL, emodb, music_and_speech, transcribed
 from tfaudio_input import HParams
 
 ROOT = Path(__file__).parent.parent
@@ -51,34 +52,41 @@ def test_each_settings_file_loads_and_has_its_example(file):
     assert f'prepare("{file.stem}"' in (ROOT / "examples" / f"{file.stem}.py").read_text()
 
 
-def test_tacotron(corpora, tmp_path):
-    output = run("tacotron", corpus=corpora / "ljspeech", records=tmp_path, epochs=3)
+def test_tacotron(tmp_path):
+    output = run("tacotron", corpus=transcribed("ljspeech"), records=tmp_path, epochs=3)
     assert_falls(output, "frames_loss", "stop_loss", "val_loss")
 
 
-def test_wavenet(corpora, tmp_path):
-    output = run("wavenet", corpus=corpora / "ljspeech", records=tmp_path, epochs=3, fragment_stride=40000)
+def test_wavenet(tmp_path):
+    output = run("wavenet", corpus=transcribed("ljspeech"), records=tmp_path, epochs=3, fragment_stride=40000)
     assert_falls(output, "loss", "val_loss")
 
 
-def test_emotion(corpora, tmp_path):
-    assert_beats_baselines(run("emotion", corpus=corpora / "emodb", records=tmp_path), by=0.2)
+def test_emotion(tmp_path):
+    output = run("emotion", corpus=emodb(tmp_path), records=tmp_path / "records", epochs=10 if REAL else 3)
+    assert_falls(output, "loss")
+    if REAL:
+        assert_beats_baselines(output, by=0.2)
 
 
-def test_speaker(corpora, tmp_path):
-    flags = {"corpus": corpora / "emodb", "records": tmp_path, "epochs": 5}
+def test_speaker(tmp_path):
+    flags = {"corpus": emodb(tmp_path), "records": tmp_path / "records", "epochs": 5}
+    if not REAL:
+        output = run("speaker", **flags | {"epochs": 2, "steps_per_epoch": 15})
+        assert_falls(output, "loss")
+        assert 0 <= printed("clean_eer", output)[0] <= 1
+        assert 0 <= printed("noisy_eer", output)[0] <= 1
+        return
     plain, augmented = (run("speaker", augment=augment, **flags) for augment in (False, True))
     assert_beats_baselines(plain, by=0.5)
     assert printed("clean_eer", plain) < printed("noisy_eer", plain)
     assert printed("noisy_eer", augmented) < printed("noisy_eer", plain)
 
 
-def test_separation(corpora, tmp_path):
-    # Only one stem of the real track sounds, so real speech joins it as the vocals.
+def test_separation(tmp_path):
     song = tmp_path / "songs" / "song"
     song.mkdir(parents=True)
-    music, rate = soundfile.read(corpora / "stems" / "Track00001" / "S00.wav")
-    speech, _ = soundfile.read(min((corpora / "emodb").rglob("*a01*.*")))
+    music, speech, rate = music_and_speech()
     soundfile.write(song / "other.wav", music, rate)
     soundfile.write(song / "vocals.wav", np.resize(speech, len(music)) / 2, rate)
     settings = {"sample_rate": rate, "channels": 1, "segment_seconds": 0.25, "steps_per_epoch": 30}
@@ -86,8 +94,9 @@ def test_separation(corpora, tmp_path):
     assert_falls(output, "vocals_loss", "accompaniment_loss")
 
 
-def test_vocoder(corpora, tmp_path):
-    assert_falls(run("vocoder", corpus=corpora / "ljspeech", records=tmp_path, epochs=4), "loss", "val_loss")
+def test_vocoder(tmp_path):
+    output = run("vocoder", corpus=transcribed("ljspeech"), records=tmp_path, epochs=4)
+    assert_falls(output, "loss", "val_loss")
 
 
 def saved_arrays(checkpoints):
@@ -98,8 +107,8 @@ def saved_arrays(checkpoints):
         return {name: saved[name][()] for name in names if isinstance(saved[name], h5py.Dataset)}
 
 
-def test_a_killed_run_resumes_to_the_same_weights(corpora, tmp_path):
-    flags = {"corpus": corpora / "ljspeech", "records": tmp_path / "records", "epochs": 6, "checkpoint_every": 17}
+def test_a_killed_run_resumes_to_the_same_weights(tmp_path):
+    flags = {"corpus": transcribed("ljspeech"), "records": tmp_path / "records", "epochs": 6, "checkpoint_every": 17}
     unbroken = run("resume", checkpoints=tmp_path / "unbroken", **flags)
     steps_per_epoch = int(re.search(r"^\d+/(\d+) - ", unbroken, re.MULTILINE)[1])
 
@@ -120,5 +129,8 @@ def test_a_killed_run_resumes_to_the_same_weights(corpora, tmp_path):
 
 
 @pytest.mark.skipif(not (find_spec("transformers") and find_spec("torch")), reason="needs transformers and torch")
-def test_wav2vec2_features(corpora, tmp_path):
-    assert_beats_baselines(run("wav2vec2_features", corpus=corpora / "emodb", records=tmp_path), by=0.4)
+def test_wav2vec2_features(tmp_path):
+    output = run("wav2vec2_features", corpus=emodb(tmp_path), records=tmp_path / "records", epochs=10 if REAL else 3)
+    assert_falls(output, "loss")
+    if REAL:
+        assert_beats_baselines(output, by=0.4)

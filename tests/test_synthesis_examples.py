@@ -1,10 +1,11 @@
-"""Runs the FastSpeech and the emotional Tacotron example on real speech."""
+"""Runs the FastSpeech and the emotional Tacotron example, on real speech or else on the bundled corpus."""
 
 import re
 
 import numpy as np
 import soundfile
 
+from tests.example_corpora import REAL, emodb, transcribed
 from tests.test_examples import assert_falls, run
 from tests.textgrids import PHONES, random_phones, write_textgrid
 
@@ -19,24 +20,25 @@ def write_synthetic_alignment(audio, folder, seed):
     write_textgrid(folder / f"{audio.stem}.TextGrid", intervals)
 
 
-def test_fastspeech(corpora, tmp_path):
-    for seed, audio in enumerate(sorted((corpora / "ljspeech" / "wavs").iterdir())):
+def test_fastspeech(tmp_path):
+    for seed, audio in enumerate(sorted((transcribed("ljspeech") / "wavs").iterdir())):
         write_synthetic_alignment(audio, tmp_path / "grids", seed)
     paths = {"alignments": tmp_path / "grids", "records": tmp_path / "records", "out": tmp_path / "out.wav"}
-    output = run("fastspeech", corpus=corpora / "ljspeech", phones="B D EH1 IY1 K", epochs=4, **paths)
+    output = run("fastspeech", corpus=transcribed("ljspeech"), phones="B D EH1 IY1 K", epochs=4, **paths)
     assert_falls(output, "mel_targets_loss", "durations_loss", "pitch_loss", "energy_loss", "val_loss")
     frames, hertz = map(int, re.search(r"Wrote (\d+) frames at about (\d+) Hz", output).groups())
-    assert 150 < hertz < 300  # LJSpeech's voice.
+    lowest, highest = (150, 300) if REAL else (70, 140)  # LJSpeech's voice, or the bundled one.
+    assert lowest < hertz < highest
     assert 15 < frames < 70  # The intervals last 7 frames on average.
     assert soundfile.info(paths["out"]).frames == 256 * frames
 
 
-def test_emotional_tacotron(corpora, tmp_path):
+def test_emotional_tacotron(tmp_path):
     output = run(
         "emotional_tacotron",
-        corpus=corpora / "ljspeech",
+        corpus=transcribed("ljspeech"),
         records=tmp_path / "ljspeech",
-        emotional_corpus=corpora / "emodb",
+        emotional_corpus=emodb(tmp_path),
         emotional_records=tmp_path / "emodb",
         emotion="sad,angry",
         out=tmp_path / "out.wav",
