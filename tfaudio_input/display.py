@@ -1,7 +1,7 @@
 """Short summaries for a terminal or a notebook, in which users' text stays text."""
 
 import html
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import NamedTuple
 
 _ORTHOGRAPHIC = "\xa0\u202f\u3000\u200c\u200d"  # Spaces and joiners that French, Japanese or Persian is written with.
@@ -53,7 +53,13 @@ def counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'' if count == 1 else 's'}"
 
 
-def first_names(names: list[str]) -> str:
-    """The first few, and how many more there are."""
-    more = f" and {len(names) - _MAX_NAMES:,} more" if len(names) > _MAX_NAMES else ""
-    return ", ".join(names[:_MAX_NAMES]) + more
+def first_few(names: Iterable[str], limit: int = 6) -> str:
+    """For a message: up to `limit` names, and how many more there are."""
+    names = list(names)
+    more = f" and {len(names) - limit:,} more" if len(names) > limit else ""
+    return ", ".join(names[:limit]) + more
+
+
+def first_names(names: Iterable[str]) -> str:
+    """`first_few` for a summary, where they have a line to themselves."""
+    return first_few(names, _MAX_NAMES)

@@ -3,7 +3,7 @@
 import dataclasses
 
 from tfaudio_input.corpus import Rejection
-from tfaudio_input.display import escaped
+from tfaudio_input.display import escaped, first_few
 
 _MAX_SHOWN = 10
 
@@ -25,8 +25,7 @@ class Addition:
         lines = self.understood or [f"{self.matched:,} records have a row in the table."]
         for uids, text in [(self.not_in_table, "records have no row"), (self.not_in_records, "rows match no record")]:
             if uids:
-                shown = ", ".join(uids[:_MAX_SHOWN]) + (", ..." if len(uids) > _MAX_SHOWN else "")
-                lines = [*lines, f"{len(uids):,} {text}: {shown}"]
+                lines = [*lines, f"{len(uids):,} {text}: {first_few(uids, _MAX_SHOWN)}"]
         if self.rejected:
             lines = [*lines, f"{len(self.rejected):,} records got no alignment:", *listed(self.rejected)]
         headline = f"Nothing to do: {names} is there already." if self.unchanged else f"Added {names}."

@@ -20,7 +20,7 @@ from tfaudio_input.conversion.stamps import uid_hashes
 from tfaudio_input.conversion.summary import Summary
 from tfaudio_input.conversion.transaction import Transaction
 from tfaudio_input.corpus import Rejection
-from tfaudio_input.corpus.paths import some
+from tfaudio_input.display import first_few
 from tfaudio_input.errors import RecordsError, SettingsError
 from tfaudio_input.records.former import read_former, with_departed
 from tfaudio_input.records.manifest import FORMAT_VERSION, Shard
@@ -88,7 +88,7 @@ class Append:
 
     def refusal(self, changes: Sequence[tuple[str, str]]) -> RecordsError:
         """The error for the uids, each with what has changed about it."""
-        listed = some((f"{uid!r} ({what})" for uid, what in changes), MAX_UIDS_SHOWN)
+        listed = first_few((f"{uid!r} ({what})" for uid, what in changes), MAX_UIDS_SHOWN)
         return RecordsError(
             f"{len(changes):,} of the records in {self.store.url} have changed: {listed}. Nothing was added. "
             "Pass --append --replace (replace=True) to replace them. If they are other utterances, give them other ids."
@@ -97,8 +97,8 @@ class Append:
     def note_other_labels(self, uids: Sequence[str], names: Collection[str]) -> None:
         if uids:
             self.summary.notes.append(
-                f"{len(uids):,} known records keep their stored {some(sorted(names))}, though the input differs: "
-                f"{some(uids)}. `tfaudio add-fields --overwrite` changes labels."
+                f"{len(uids):,} known records keep their stored {first_few(sorted(names))}, though the input differs: "
+                f"{first_few(uids)}. `tfaudio add-fields --overwrite` changes labels."
             )
 
     def begin(self, change: Transaction) -> None:
@@ -200,7 +200,9 @@ class Append:
                 )
         values = hp.for_manifest()["settings"]
         if others := [name for name in hp.given & values.keys() - stored.keys() if values[name] != theirs[name]]:
-            self.summary.notes.append(f"The records keep their own {some(sorted(others))}. Give yours to the dataset.")
+            self.summary.notes.append(
+                f"The records keep their own {first_few(sorted(others))}. Give yours to the dataset."
+            )
 
     @cached_property
     def _by_hash(self) -> tuple[np.ndarray, np.ndarray]:

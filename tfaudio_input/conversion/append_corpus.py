@@ -16,7 +16,7 @@ from tfaudio_input.conversion.tasks import Recipe
 from tfaudio_input.conversion.transaction import Transaction
 from tfaudio_input.corpus import Corpus, Rejection, Utterance
 from tfaudio_input.corpus.labels import SOFT_EMOTION
-from tfaudio_input.corpus.paths import some
+from tfaudio_input.display import first_few
 from tfaudio_input.errors import BadInputError, SettingsError
 from tfaudio_input.records.schema import CATEGORIES
 from tfaudio_input.records.storage import Location
@@ -63,7 +63,9 @@ class AppendSurvey(Survey):
         self.rejections = [rejection for rejection in self.rejections if rejection.uid not in gone]
         append.summary.known = len(comparison.rows) - len(comparison.changes) + len(gone)
         if unread := sorted({*gone, *comparison.without_audio}):
-            append.summary.notes.append(f"{len(unread):,} known records stay, but can't be compared: {some(unread)}.")
+            append.summary.notes.append(
+                f"{len(unread):,} known records stay, but can't be compared: {first_few(unread)}."
+            )
         chosen: list[Utterance] = []
         same: list[Utterance] = []
         for utterance in listed:
@@ -178,7 +180,7 @@ def dry_run_of_append(survey: AppendSurvey, tokenizer: Tokenizer | None, max_rej
     summary.replaced = sum(utterance.uid in survey.comparison.rows for utterance in survey.utterances)
     summary.added = len(survey.utterances) - summary.replaced
     if changed := append.soft_labels.changed:
-        append.summary.notes.append(f"All records would be written again, to make room in {some(changed)}.")
+        append.summary.notes.append(f"All records would be written again, to make room in {first_few(changed)}.")
     return dataclasses.replace(summary, path=append.store.url, known=append.summary.known, notes=append.summary.notes)
 
 

@@ -13,7 +13,7 @@ from tfaudio_input.conversion.alignments import holds_phones
 from tfaudio_input.conversion.record import Record
 from tfaudio_input.conversion.soft_labels import stored_label
 from tfaudio_input.corpus.labels import SOFT_EMOTION
-from tfaudio_input.corpus.paths import some
+from tfaudio_input.display import first_few
 from tfaudio_input.errors import BadInputError, SettingsError
 from tfaudio_input.records import schema
 from tfaudio_input.records.example import piece_of
@@ -102,7 +102,7 @@ class FieldsInUse:
 
     def notes(self, grown: Store, written: int) -> list[str]:
         """What the user should know of the last records of the `grown` store."""
-        notes = [f"Replaced records keep their {some(sorted(self.inherited))}."] if self.inherited else []
+        notes = [f"Replaced records keep their {first_few(sorted(self.inherited))}."] if self.inherited else []
         rows, reader = np.arange(len(grown) - written, len(grown)), Reader(grown)
         for name in sorted(name for name in self.schema if written and has_mask(grown.schema, name)):
             masks = reader.values(rows, [mask_of(name)])[mask_of(name)]

@@ -12,13 +12,10 @@ from tfaudio_input.conversion.survey import Survey
 from tfaudio_input.conversion.transaction import Transaction
 from tfaudio_input.corpus import Rejection, Utterance
 from tfaudio_input.corpus.labels import SOFT_EMOTION
-from tfaudio_input.corpus.paths import some
-from tfaudio_input.display import escaped
+from tfaudio_input.display import counted, escaped, first_few, first_names
 from tfaudio_input.records.ownership import REJECTED_NAME
 from tfaudio_input.records.records import Records
 from tfaudio_input.records.store import Store
-
-MAX_NAMES_SHOWN = 12
 
 
 @dataclass
@@ -93,11 +90,16 @@ class Summary:
             return f"Dry run: would {counts}. Nothing was written."
         if self.dry_run:
             return f"Dry run: found {self.records:,} utterances. No audio was decoded, and nothing was written."
-        opening = "Nothing to do: there are already" if self.unchanged else "Wrote"
-        if self.added is not None and not self.unchanged:
-            opening = f"Added {self.added:,}{f' and replaced {self.replaced:,}' * bool(self.replaced)}: there are now"
+        if self.unchanged:
+            opening = "Nothing to do: there are already"
+        elif self.added is None:
+            opening = "Wrote"
+        elif self.replaced:
+            opening = f"Added {self.added:,} and replaced {self.replaced:,}: there are now"
+        else:
+            opening = f"Added {self.added:,}: there are now"
         length = f"{self.hours:.2f} hours" if self.hours >= 1 else f"{self.hours * 60:.1f} minutes"
-        shards = f"{self.shards:,} shard{'s' * (self.shards > 1)}"
+        shards = counted(self.shards, "shard")
         return f"{opening} {self.records:,} records ({length}, {self.bytes / 1e6:,.1f} MB, {shards}) in {self.path}"
 
     def _understanding(self) -> list[str]:
@@ -111,7 +113,7 @@ class Summary:
         ]
 
     def _counts(self, counts: Counter[str], empty: str, times: str = " × ") -> str:
-        listed = some((f"{name[:40]}{times}{count:,}" for name, count in sorted(counts.items())), MAX_NAMES_SHOWN)
+        listed = first_names(f"{name[:40]}{times}{count:,}" for name, count in sorted(counts.items()))
         without = self._written - counts.total()
         return empty if not counts else f"{listed}; {without:,} without" if without else listed
 
@@ -159,13 +161,17 @@ def _class_of(utterance: Utterance) -> str | None:
 
 
 def _shown(utterance: Utterance) -> str:
-    values: dict[str, object] = {"uid": utterance.uid, "audio": utterance.audio, "stems": some(utterance.stems or ())}
+    values: dict[str, object] = {
+        "uid": utterance.uid,
+        "audio": utterance.audio,
+        "stems": first_few(utterance.stems or ()),
+    }
     if utterance.start or utterance.end:
         values |= {"start": utterance.start, "end": utterance.end}
     values |= {name: getattr(utterance, name) for name in ("channel", "text", "speaker", "emotion", "split")}
     values |= {**(utterance.soft_labels or {}), **(utterance.fields or {})}
     texts = {name: _value(name, value) for name, value in values.items() if value is not None}
-    return some((f"{name}={text}" for name, text in texts.items() if text != "''"), 20)
+    return first_few((f"{name}={text}" for name, text in texts.items() if text != "''"), 20)
 
 
 def _value(name: str, value: object) -> str:
@@ -174,6 +180,6 @@ def _value(name: str, value: object) -> str:
     if name == "audio":
         return str(value)
     if isinstance(value, dict):
-        return "{" + some(f"{key}: {share:.2g}" for key, share in value.items() if share) + "}"
+        return "{" + first_few(f"{key}: {share:.2g}" for key, share in value.items() if share) + "}"
     text = repr(value) if isinstance(value, str | bytes) else str(value)
     return text if len(text) <= 100 else f"{text[:97]}..."

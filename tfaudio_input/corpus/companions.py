@@ -11,13 +11,13 @@ from tfaudio_input.corpus.paths import (
     list_ending,
     may_be_metadata,
     names_in,
-    some,
     without_ending,
     without_our_output,
 )
 from tfaudio_input.corpus.source import Source
 from tfaudio_input.corpus.tables.evidence import mostly
 from tfaudio_input.corpus.utterance import Rejection
+from tfaudio_input.display import first_few
 from tfaudio_input.errors import CorpusError
 from tfaudio_input.textfile import filled_lines
 
@@ -78,8 +78,8 @@ def refuse_unread(source: Source, transcripts: dict[str, str]) -> None:
     """Stops at a file that describes the audio and would not be used."""
     if lists := find_clip_lists(source):
         raise CorpusError(
-            f"{source.root}: {some(map(source.relative, lists))} names the audio files, in no known layout. To use it, "
-            f"say what its columns are, as in --columns=audio,text, or pass it as --corpus. {_IGNORE}"
+            f"{source.root}: {first_few(map(source.relative, lists))} names the audio files, in no known layout. "
+            f"To use it, say what its columns are, as in --columns=audio,text, or pass it as --corpus. {_IGNORE}"
         )
     if sheets := [file for file in source.others if list_ending(file) in SPREADSHEET_ENDINGS]:
         raise CorpusError(f"{sheets[0]} is a spreadsheet, and may describe the audio. Save it as CSV. {_IGNORE}")
@@ -89,7 +89,7 @@ def refuse_unread(source: Source, transcripts: dict[str, str]) -> None:
     used = set(transcripts.values())
     if unread := [file for file in notes if file not in used and _name(file).rpartition(".")[0] in names]:
         raise CorpusError(
-            f"{source.root}: {some(map(source.relative, unread), 3)} describes the clip of its name, but can't be "
+            f"{source.root}: {first_few(map(source.relative, unread), 3)} describes the clip of its name, but can't be "
             f"read. Put what it says in a table with an `audio` column. {_IGNORE}"
         )
 

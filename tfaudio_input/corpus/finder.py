@@ -15,9 +15,9 @@ from tfaudio_input.corpus.paths import (
     is_audio_file,
     is_folder,
     names_in,
-    some,
     without_ending,
 )
+from tfaudio_input.display import first_few
 from tfaudio_input.errors import BadInputError
 
 MAX_PATH_LENGTH = 4096
@@ -121,7 +121,7 @@ class AudioFinder:
         """For a list of bare ids whose audio lies in subfolders."""
         files = self._audio_by_name.get(without_ending(name), [])
         if len(files) > 1:
-            raise BadInputError(f"{name} could be {some(files, 2)}. Write the file's path")
+            raise BadInputError(f"{name} could be {first_few(files, 2)}. Write the file's path")
         return Path(files[0]) if files else None
 
     @cached_property

@@ -7,10 +7,11 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from tfaudio_input.corpus.containers.parts import whole_file
-from tfaudio_input.corpus.paths import ending_rank, some, without_ending
+from tfaudio_input.corpus.paths import ending_rank, without_ending
 from tfaudio_input.corpus.source import Source
 from tfaudio_input.corpus.splits import SplitFolders
 from tfaudio_input.corpus.utterance import Rejection, Utterance
+from tfaudio_input.display import first_few
 from tfaudio_input.errors import BadInputError, CorpusError
 
 Items = Iterator[Utterance | Rejection]
@@ -42,7 +43,7 @@ class ListLayout:
     def read_all(self, source: Source, lists: list[Path]) -> Items:
         source.find_splits(lists)
         splits = {source.relative(path): source.split_of_list(path) for path in lists}
-        source.explain(f"Lists: {some(f'{name} = {split}' if split else name for name, split in splits.items())}")
+        source.explain(f"Lists: {first_few(f'{name} = {split}' if split else name for name, split in splits.items())}")
         skipped, used = Counter(source.skipped), set(source.used)
         items = self._items(source, lists)
         if source.finder.drop_wrong_guesses():
@@ -122,7 +123,7 @@ class FolderLayout:
         folders = source.find_splits(source.audio)
         explain_splits(source, folders)
         audio = kept_audio(source, folders)
-        source.skipped[f"audio files in {some(sorted(folders.omitted))}"] += len(source.audio) - len(audio)
+        source.skipped[f"audio files in {first_few(sorted(folders.omitted))}"] += len(source.audio) - len(audio)
         yield from (_with_split(source, item) for item in self.read(source, audio, folders))
 
 

@@ -6,10 +6,11 @@ from pathlib import Path
 
 from tfaudio_input.corpus.layout import ListLayout
 from tfaudio_input.corpus.layouts import LAYOUTS
-from tfaudio_input.corpus.paths import SPREADSHEET_ENDINGS, TABLE_ENDINGS, list_ending, may_be_metadata, some
+from tfaudio_input.corpus.paths import SPREADSHEET_ENDINGS, TABLE_ENDINGS, list_ending, may_be_metadata
 from tfaudio_input.corpus.source import Source
 from tfaudio_input.corpus.splits import words
 from tfaudio_input.corpus.utterance import Split
+from tfaudio_input.display import first_few
 from tfaudio_input.errors import CorpusError
 from tfaudio_input.textfile import filled_lines
 
@@ -52,7 +53,7 @@ def choose_lists(source: Source, lists: list[Path]) -> list[Path]:
     if (all(splits.values()) or one_per_folder) and not _overlap(source, splits):
         return sorted(chosen, key=lambda path: (("test", "valid", "train", None).index(splits[path]), path))
     raise CorpusError(
-        f"{source.root} holds lists that may repeat each other: {some(map(source.relative, chosen))}. "
+        f"{source.root} holds lists that may repeat each other: {first_few(map(source.relative, chosen))}. "
         "Pass the one that you mean, or keep only one each for train, valid and test in a folder."
     )
 

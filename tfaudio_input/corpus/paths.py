@@ -3,7 +3,6 @@
 import os
 import re
 from collections import Counter, deque
-from collections.abc import Iterable
 from pathlib import Path
 
 _VIDEO_ENDINGS = ("mp4", "m4v", "mov", "mkv", "avi", "wmv", "flv", "mpg", "mpeg")
@@ -59,12 +58,6 @@ def ending_rank(name: str) -> int:
 
 def folder_of(file: str | Path) -> str:
     return str(file).rpartition("/")[0]
-
-
-def some(names: Iterable[str], limit: int = 6) -> str:
-    """The first few names, for a message."""
-    names = list(names)
-    return ", ".join(names[:limit]) + (f" and {len(names) - limit:,} more" if len(names) > limit else "")
 
 
 def absolute(path: str | Path) -> Path:

@@ -9,10 +9,11 @@ from pathlib import Path
 from tfaudio_input.corpus.labels import canonical_emotion
 from tfaudio_input.corpus.layout import Items
 from tfaudio_input.corpus.layouts.stems import track
-from tfaudio_input.corpus.paths import some, without_ending
+from tfaudio_input.corpus.paths import without_ending
 from tfaudio_input.corpus.source import Source
 from tfaudio_input.corpus.splits import split_named, splits_among
 from tfaudio_input.corpus.utterance import Split, Utterance
+from tfaudio_input.display import first_few
 from tfaudio_input.errors import CorpusError
 
 MAX_WILDCARDS = 12
@@ -84,16 +85,18 @@ class Pattern:
             if any(matches):
                 return matches
         raise CorpusError(
-            f"{source.root}: --pattern={self.text} matches no audio file. They have paths such as {some(paths, 3)}. "
-            "Give each level a `*` or a {name}, or write ** for several."
+            f"{source.root}: --pattern={self.text} matches no audio file. They have paths such as "
+            f"{first_few(paths, 3)}. Give each level a `*` or a {{name}}, or write ** for several."
         )
 
     def _splits(self, source: Source, values: set[str]) -> dict[str, Split]:
         splits = splits_among(sorted(values))
         if not splits:
-            raise CorpusError(f"--pattern={self.text}: {{split}} is {some(sorted(values))}, not train, valid or test.")
+            raise CorpusError(
+                f"--pattern={self.text}: {{split}} is {first_few(sorted(values))}, not train, valid or test."
+            )
         meanings = (f"{value} = {splits.get(value, 'no split')}" for value in sorted(values))
-        source.explain(f"Splits: {some(meanings, 20)}")
+        source.explain(f"Splits: {first_few(meanings, 20)}")
         return splits
 
 

@@ -13,11 +13,12 @@ from tfaudio_input.corpus.containers.archives import Archive
 from tfaudio_input.corpus.held_out import with_listed_splits
 from tfaudio_input.corpus.layout import ContainerLayout, FolderLayout, Items, Layout, ListLayout, NameLayout
 from tfaudio_input.corpus.layouts import LAYOUTS
-from tfaudio_input.corpus.paths import absolute, some
+from tfaudio_input.corpus.paths import absolute
 from tfaudio_input.corpus.pattern import Pattern
 from tfaudio_input.corpus.recognition import Recognised, recognise_file, recognise_folder
 from tfaudio_input.corpus.source import Options
 from tfaudio_input.corpus.utterance import Rejection, Utterance
+from tfaudio_input.display import first_few
 from tfaudio_input.errors import CorpusError, suggest
 
 FORMATS = tuple(sorted(LAYOUTS))
@@ -78,7 +79,7 @@ class Corpus:
         for item in with_listed_splits(source, items):
             yield _storable(item) if isinstance(item, Utterance) else item
         unread = source.unread()
-        source.skipped[f"files that were not read ({some(map(source.relative, unread))})"] = len(unread)
+        source.skipped[f"files that were not read ({first_few(map(source.relative, unread))})"] = len(unread)
         self.skipped = +source.skipped  # Drops the reasons that count nothing.
         self.understood = source.understood
 

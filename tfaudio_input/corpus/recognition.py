@@ -17,12 +17,12 @@ from tfaudio_input.corpus.paths import (
     list_ending,
     list_files,
     names_in,
-    some,
     without_our_output,
 )
 from tfaudio_input.corpus.source import Options, Source
 from tfaudio_input.corpus.splits import has_split_word
 from tfaudio_input.corpus.utterance import Utterance
+from tfaudio_input.display import first_few
 from tfaudio_input.errors import CorpusError
 
 SAMPLED_FILES = 1000
@@ -128,7 +128,7 @@ def _known_layout(source: Source, lists: Lists) -> Layout | None:
     named = {} if source.options.columns and lists else _named_layouts(source, sample)
     if any(len(files) == len(sample) for files in named.values()):
         lists = {kind: paths for kind, paths in lists.items() if not _are_extras(source, kind, paths)}
-    found: dict[Layout, str] = {kind: some(map(source.relative, paths)) for kind, paths in lists.items()}
+    found: dict[Layout, str] = {kind: first_few(map(source.relative, paths)) for kind, paths in lists.items()}
     found |= {kind: f"files such as {source.relative(files[0])}" for kind, files in named.items()}
     if len(found) == 1 and any(2 * len(files) <= len(sample) for files in named.values()):
         found[folders.AUDIO] = "most of the audio is named otherwise"
@@ -183,4 +183,4 @@ def _named_layouts(source: Source, sample: list[str]) -> dict[NameLayout, list[s
 
 
 def _contents(source: Source) -> str:
-    return some(map(source.relative, source.others[:2] + source.audio + source.others[2:])) or "no files"
+    return first_few(map(source.relative, source.others[:2] + source.audio + source.others[2:])) or "no files"

@@ -16,11 +16,11 @@ from tfaudio_input.corpus.paths import (
     is_video,
     may_be_metadata,
     names_in,
-    some,
     without_ending,
 )
 from tfaudio_input.corpus.splits import SplitFolders, has_split_word, split_among, without_split_words
 from tfaudio_input.corpus.utterance import Split
+from tfaudio_input.display import first_few
 from tfaudio_input.errors import BadInputError, CorpusError
 from tfaudio_input.textfile import filled_lines, read_head, read_with_encoding
 
@@ -132,7 +132,7 @@ class Source:
         if folders.doubtful and not self.options.pattern:
             above = "*/" * folders.doubtful[0].count("/")
             raise CorpusError(
-                f"{self.root}: can't tell whether the folder {some(folders.doubtful)} holds a split. If so, pass "
+                f"{self.root}: can't tell whether the folder {first_few(folders.doubtful)} holds a split. If so, pass "
                 f"--pattern='{above}{{split}}/**'. If not, pass --pattern='{above}*/**', "
                 "with {speaker} for any level that names speakers."
             )

@@ -4,8 +4,8 @@ import re
 from collections import Counter, defaultdict
 from collections.abc import Iterable
 
-from tfaudio_input.corpus.paths import some
 from tfaudio_input.corpus.utterance import Split
+from tfaudio_input.display import first_few
 
 _WORDS: dict[str, Split] = {
     **dict.fromkeys(("train", "training", "trainset"), "train"),
@@ -101,7 +101,7 @@ class SplitFolders:
     @property
     def meaning(self) -> str:
         """A line for the summary."""
-        return f"Split folders: {some(f'{path} = {split}' for path, split in self.splits.items())}"
+        return f"Split folders: {first_few(f'{path} = {split}' for path, split in self.splits.items())}"
 
     def split_of(self, folder: str) -> Split | None:
         above = _from_the_top(folder) if self.splits else ()

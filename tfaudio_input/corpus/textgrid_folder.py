@@ -7,9 +7,10 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-from tfaudio_input.corpus.paths import absolute, is_folder, list_files, some, without_ending
+from tfaudio_input.corpus.paths import absolute, is_folder, list_files, without_ending
 from tfaudio_input.corpus.textgrids import MAX_LENGTH_ERROR_SECONDS, Alignment, TextGrid
 from tfaudio_input.corpus.utterance import Utterance
+from tfaudio_input.display import first_few
 from tfaudio_input.errors import BadInputError, CorpusError
 
 _ENDING = ".textgrid"
@@ -73,8 +74,8 @@ class TextGridFolder:
                 doubtful = doubtful or files
         if doubtful:
             raise BadInputError(
-                f"It has no TextGrid that is clearly its own: {some(doubtful, 3)} may be another's of the same name. "
-                "Keep one TextGrid for each, in folders like those of the audio."
+                f"It has no TextGrid that is clearly its own: {first_few(doubtful, 3)} may be another's of the same "
+                "name. Keep one TextGrid for each, in folders like those of the audio."
             )
         raise BadInputError(f"It has no TextGrid: {self._root} holds no {utterance.uid}.TextGrid. Align it.")
 

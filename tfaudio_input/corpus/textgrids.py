@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 import xxhash
 
-from tfaudio_input.corpus.paths import some
+from tfaudio_input.display import first_few
 from tfaudio_input.errors import BadInputError, CorpusError
 from tfaudio_input.textfile import read_text
 
@@ -73,7 +73,7 @@ class TextGrid:
             if tier["class"] == "IntervalTier" and (match := _PHONE_TIER.fullmatch(tier["name"].strip()))
         ]
         if not self._tiers:
-            names = some(repr(tier["name"]) for tier in tiers) or "none"
+            names = first_few(repr(tier["name"]) for tier in tiers) or "none"
             raise BadInputError(
                 f"{file}: it has no interval tier named 'phones'. Its tiers: {names}. "
                 "Give the aligner's output, not its input, or rename the tier."
@@ -104,7 +104,7 @@ class TextGrid:
             raise BadInputError(f"{self.file}: it has no phone from {start:g} s to {end:g} s. {_ALIGN_AGAIN}")
         if len(spoken) > 1:
             raise BadInputError(
-                f"{self.file}: several speakers have phones in it: {some(repr(name) for name, *_ in spoken)}. "
+                f"{self.file}: several speakers have phones in it: {first_few(repr(name) for name, *_ in spoken)}. "
                 "List the recording as segments, each with its speaker as the tiers name them."
             )
         return spoken[0][1:]

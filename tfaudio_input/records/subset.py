@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from tfaudio_input.corpus import canonical_emotion
+from tfaudio_input.display import first_few
 from tfaudio_input.errors import SettingsError
 from tfaudio_input.records.columns import Columns, Where, known_seconds, matching, no_record_has
 from tfaudio_input.records.schema import STORED_SPLITS
@@ -38,11 +39,10 @@ def subset_of(store: Store, hp: HParams, where: Where | None = None) -> Subset:
         reasons[EXCLUDED], lines = read_uid_list(hp.exclude, store)
         unmatched = [uid for _, uid in lines]
         if lines:
-            shown = ", ".join(f"{uid[:80]!r} (line {number})" for number, uid in lines[:_MAX_UIDS_SHOWN])
+            shown = first_few((f"{uid[:80]!r} (line {number})" for number, uid in lines), _MAX_UIDS_SHOWN)
             _log.warning(
                 "%s: no record has %s of its uids: %s. Those of %s look like %r.",
-                *(hp.exclude, f"{len(lines):,}", shown + ", ..." * (len(lines) > _MAX_UIDS_SHOWN)),
-                *(store.url, store.uid(0)),
+                *(hp.exclude, f"{len(lines):,}", shown, store.url, store.uid(0)),
             )
         elif not reasons[EXCLUDED].any():
             _log.warning("%s lists no uids, so it leaves nothing out.", hp.exclude)

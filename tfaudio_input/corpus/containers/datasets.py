@@ -8,8 +8,8 @@ from typing import Any
 from tfaudio_input.corpus.containers.in_memory import Spool
 from tfaudio_input.corpus.containers.rows import PackedRow, PackedTable, clip_name, named_classes
 from tfaudio_input.corpus.layout import Items
-from tfaudio_input.corpus.paths import some
 from tfaudio_input.corpus.splits import splits_among
+from tfaudio_input.display import first_few
 from tfaudio_input.errors import BadInputError, CorpusError
 
 _ORIGIN = "The dataset"
@@ -31,9 +31,9 @@ def dataset_utterances(
     """`datasets` are by the name of their split. One of no known split has the name ""."""
     splits = splits_among(datasets)
     if len(datasets) > 1 and (unknown := [name for name in datasets if name not in splits]):
-        raise CorpusError(f"{_ORIGIN}: {some(unknown)} is not train, valid or test. Leave it out, or rename it.")
+        raise CorpusError(f"{_ORIGIN}: {first_few(unknown)} is not train, valid or test. Leave it out, or rename it.")
     if splits:
-        explain(f"Datasets: {some(f'{name} = {split}' for name, split in splits.items())}")
+        explain(f"Datasets: {first_few(f'{name} = {split}' for name, split in splits.items())}")
     table = None
     rows = []
     for name, dataset in datasets.items():

@@ -11,12 +11,13 @@ from tfaudio_input.corpus.containers.part_reader import PartReader
 from tfaudio_input.corpus.containers.parts import Part
 from tfaudio_input.corpus.labels import is_emotion
 from tfaudio_input.corpus.layout import Items
-from tfaudio_input.corpus.paths import folder_of, some, without_ending
+from tfaudio_input.corpus.paths import folder_of, without_ending
 from tfaudio_input.corpus.splits import SplitFolders
 from tfaudio_input.corpus.tables.columns import Table
 from tfaudio_input.corpus.tables.roles import CORPUS_ROLES, IGNORED, given_names
 from tfaudio_input.corpus.tables.rows import Row, plain_name
 from tfaudio_input.corpus.utterance import Rejection, Split, Utterance
+from tfaudio_input.display import first_few
 from tfaudio_input.errors import BadInputError, CorpusError
 
 MEASURED_CLIPS = 5
@@ -91,7 +92,7 @@ class PackedTable:
         table = self._table(rows, names)
         times = [column for column in table.time_columns if column not in self._given]
         if times and (are_cut or self._are_cut_already(table, rows, times)):
-            explain(f"Times: the clips are cut already, so {some(times)} only say where they came from")
+            explain(f"Times: the clips are cut already, so {first_few(times)} only say where they came from")
             table = self._table(rows, names | {column: f"original_{plain_name(column)}" for column in times})
         explain(table.meaning)
         return _utterances(table, rows)
@@ -104,7 +105,9 @@ class PackedTable:
         if len(left) == 1 and left[0] in audio_columns:
             return left[0]
         if not audio_columns:
-            raise CorpusError(f"{self._origin}: no column holds audio. Its columns are: {some(self._columns, 40)}.")
+            raise CorpusError(
+                f"{self._origin}: no column holds audio. Its columns are: {first_few(self._columns, 40)}."
+            )
         raise CorpusError(
             f"{self._origin}: the audio is in {' and '.join(audio_columns)}. "
             f"Pass --columns=audio={audio_columns[0]}, or the one that you mean."
@@ -140,8 +143,8 @@ class PackedTable:
         if not samples or len(verdicts) == 1:
             return True in verdicts
         raise CorpusError(
-            f"{self._origin}: can't tell whether {some(times)} say which stretch of each clip to read. If so, pass "
-            f"--columns=start={times[0]} and so on for end or duration. If not, write `_` or a name of your own."
+            f"{self._origin}: can't tell whether {first_few(times)} say which stretch of each clip to read. If so, "
+            f"pass --columns=start={times[0]} and so on for end or duration. If not, write `_` or a name of your own."
         )
 
 

@@ -5,10 +5,10 @@ from collections import Counter
 from itertools import accumulate
 from pathlib import Path
 
-from tfaudio_input.corpus.paths import some
 from tfaudio_input.corpus.source import Source
 from tfaudio_input.corpus.splits import SplitFolders, split_mentioned
 from tfaudio_input.corpus.utterance import Split
+from tfaudio_input.display import first_few
 from tfaudio_input.errors import CorpusError
 
 _MIN_WEIGHT = 4
@@ -36,19 +36,21 @@ def shard_splits(source: Source, files: list[Path]) -> dict[Path, Split | None]:
     folders = SplitFolders(series.values())
     if folders.doubtful:
         raise CorpusError(
-            f"{source.root}: can't tell whether {some(folders.doubtful)} is a split. Pass only the folder or file "
+            f"{source.root}: can't tell whether {first_few(folders.doubtful)} is a split. Pass only the folder or file "
             "that you mean, or name it train, valid or test."
         )
     splits = {file: folders.split_of(name) for file, name in series.items()}
     if not any(splits.values()):  # One series alone, such as `test.clean-0000`.
         splits = {file: split_mentioned(Path(name).name) or source.split_of(file) for file, name in series.items()}
     if not any(splits.values()):
-        source.explain(f"Files: {some(map(source.relative, files), 3)}")
+        source.explain(f"Files: {first_few(map(source.relative, files), 3)}")
         return splits
     counts = Counter(f"{series[file]} = {split}" for file, split in splits.items() if split)
-    source.explain(f"Files: {some(counts, 12)}")
+    source.explain(f"Files: {first_few(counts, 12)}")
     left_out = [source.relative(file) for file, split in splits.items() if not split]
-    source.skipped[f"files that belong to no split ({some(left_out, 3)}); convert them on their own"] += len(left_out)
+    source.skipped[f"files that belong to no split ({first_few(left_out, 3)}); convert them on their own"] += len(
+        left_out
+    )
     return {file: split for file, split in splits.items() if split}
 
 

@@ -8,10 +8,11 @@ from pathlib import Path
 
 from tfaudio_input.corpus.labels import canonical_emotion, is_emotion, is_gender, is_language
 from tfaudio_input.corpus.layout import FolderLayout, Items
-from tfaudio_input.corpus.paths import AUDIO_FOLDERS, folder_of, some
+from tfaudio_input.corpus.paths import AUDIO_FOLDERS, folder_of
 from tfaudio_input.corpus.source import Source
 from tfaudio_input.corpus.splits import SplitFolders, split_mentioned, words
 from tfaudio_input.corpus.utterance import Rejection, Utterance
+from tfaudio_input.display import first_few
 from tfaudio_input.errors import CorpusError
 
 _NOT_NAMES = {
@@ -47,22 +48,22 @@ def recognise(source: Source, audio: list[str], splits: SplitFolders) -> FolderL
         return AUDIO
     if len(names) - len(others) >= max(len(others), 2):
         raise CorpusError(
-            f"{source.root}: its folders are named after emotions, except for {some(others)}. "
+            f"{source.root}: its folders are named after emotions, except for {first_few(others)}. "
             "Pass --format=emotions, --format=speakers, or --format=audio for no labels."
         )
     folder, (depth, _) = min(firsts.items())
     if meaning := _other_meaning(names, [source.root.name, *folder.split("/")][depth]):
         raise CorpusError(
-            f"{source.root}: the folders {some(names)} look like {meaning}, not speakers. Say what each level is, as "
-            f"in --pattern='{'*/' * depth}{{emotion}}/**' for classes, with {{stem}} for sources, {{speaker}} or `*`. "
+            f"{source.root}: the folders {first_few(names)} look like {meaning}, not speakers. Say what each level is, "
+            f"as in --pattern='{'*/' * depth}{{emotion}}/**' for classes, with {{stem}} for sources, {{speaker}} or `*`. "
             "Or pass --format=speakers, or --format=audio for no labels."
         )
     parents = set(map(folder_of, splits.splits))
     for folder, (depth, name) in sorted(firsts.items()):
         if "/".join(folder.split("/")[:depth]) in parents:
             raise CorpusError(
-                f"{source.root}: the folder {name} lies beside {some(splits.splits)}, and is no known split. Name it "
-                "train, valid or test, or move it out. If all are speakers, pass "
+                f"{source.root}: the folder {name} lies beside {first_few(splits.splits)}, and is no known split. "
+                "Name it train, valid or test, or move it out. If all are speakers, pass "
                 f"--pattern='{'*/' * depth}{{speaker}}/**'."
             )
     return SPEAKERS
@@ -76,7 +77,7 @@ def _refuse_splits_in_names(source: Source, audio: list[str]) -> None:
         examples[split] = source.relative(file)
     if len(examples) > 1:
         raise CorpusError(
-            f"{source.root}: the names of the files hold splits ({some(examples.values())}). Pass "
+            f"{source.root}: the names of the files hold splits ({first_few(examples.values())}). Pass "
             "--pattern='**/{split}_*' or the like to use them, or --format=audio to do without."
         )
 

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from tfaudio_input.corpus.labels import canonical_emotion
-from tfaudio_input.corpus.paths import is_audio_file, some
+from tfaudio_input.corpus.paths import is_audio_file
 from tfaudio_input.corpus.splits import splits_among
 from tfaudio_input.corpus.tables.roles import CORPUS_ROLES, IGNORED, Roles, find_roles, given_names
 from tfaudio_input.corpus.tables.rows import Row, check_width, plain_name
@@ -16,6 +16,7 @@ from tfaudio_input.corpus.tables.soft_labels import SoftLabelColumns
 from tfaudio_input.corpus.tables.times import TimeColumns
 from tfaudio_input.corpus.tables.values import column_reader, is_no_number, to_array, to_text
 from tfaudio_input.corpus.utterance import Split, Utterance
+from tfaudio_input.display import first_few
 from tfaudio_input.errors import BadInputError
 
 _EMBEDDINGS = {
@@ -105,7 +106,7 @@ class Table:
             elif name in self._soft_labels.columns:
                 meaning = "a soft label"
             meanings.append(f"{column} = {'not used' if name == IGNORED else meaning}")
-        return f"Columns: {some(meanings, 40)}"
+        return f"Columns: {first_few(meanings, 40)}"
 
     @property
     def time_columns(self) -> list[str]:

@@ -11,6 +11,7 @@ from tfaudio_input.datasets.prediction.model import Model
 from tfaudio_input.datasets.prediction.padded import Lengths, Results, whole_results
 from tfaudio_input.datasets.prediction.windows import window_results, windows_for
 from tfaudio_input.datasets.views import Keys
+from tfaudio_input.display import first_few
 from tfaudio_input.errors import SettingsError
 from tfaudio_input.plan.selection import repeated_records
 
@@ -75,7 +76,7 @@ def _having_inputs(inputs: Inputs, rows: np.ndarray) -> np.ndarray:
 
 def _report(data: Job, rows: np.ndarray, reason: str) -> None:
     if len(rows):
-        uids = ", ".join(data.store.uids(rows[:5])) + ", ..." * (len(rows) > 5)
+        uids = first_few(data.store.uids(rows), 5)
         _log.warning("%s: predict leaves out %d records that %s: %s", data.store.url, len(rows), reason, uids)
 
 
