@@ -1,10 +1,10 @@
-"""Places the records of one arrival, a folder or an append, from those that came before it.
+"""Places the records of one conversion or append, from those that came before it.
 
 1. The corpus's own validation and test records keep their split.
 2. A record follows those that are placed already and share its audio, or its speaker under `split_by=speaker`.
 3. The groups that follow nothing are placed by their keys.
 4. A record that would still link two splits is dropped. The only earlier ones that can be are training records
-   whose audio arrives as official held-out data.
+   whose audio comes again as official held-out data.
 """
 
 from dataclasses import dataclass
@@ -19,7 +19,7 @@ from tfaudio_input.settings import HParams
 
 @dataclass
 class SplitCounts:
-    """What the arrivals so far add up to."""
+    """What the conversions and appends so far add up to."""
 
     groups_placed: int = 0
     groups_held_out: int = 0
@@ -32,13 +32,14 @@ class Placement:
 
     Attributes:
         table: The new records, and at least the earlier ones that they can follow.
+        counts: Those before it, to which it adds its own.
         validating: How many earlier records count towards `valid_count`.
     """
 
     hp: HParams
     table: SplitTable
     links: Links
-    tally: SplitCounts
+    counts: SplitCounts
     valid_count: int | None
     validating: int
 
@@ -53,14 +54,14 @@ class Placement:
         new = ~earlier
         fixed = new & (table.official != UNASSIGNED) & ~table.is_candidate
         table.split_ids[fixed] = table.official[fixed]
-        self.tally.candidates += int(np.count_nonzero(new & table.is_candidate))
+        self.counts.candidates += int(np.count_nonzero(new & table.is_candidate))
         groups = group_records(
             table,
             new,
             self.links,
             by_speaker=self.by_speaker,
             held_out_share=self._held_out_share(),
-            total=self.tally.candidates,
+            total=self.counts.candidates,
         )
         self._follow(new, earlier, groups)
 
@@ -77,7 +78,7 @@ class Placement:
 
     def _held_out_share(self) -> float:
         if self.valid_count is not None:
-            return self.valid_count / max(self.tally.candidates, 1)
+            return self.valid_count / max(self.counts.candidates, 1)
         return 1 / self.hp.num_folds if self.hp.num_folds else self.hp.valid_fraction
 
     # Following the records that are placed.
@@ -93,22 +94,21 @@ class Placement:
         trains_officially |= links.within_folder.touching(trains_officially) & ~has_held_out_audio
         left = new & ~placed
         ours = placed & (table.is_our_choice | (table.split_ids == TRAIN))
-        by_ours = self._sides_to_follow(left, ours, earlier, groups)
-        by_all = self._sides_to_follow(left & ~trains_officially, placed, earlier, groups)
+        by_ours = self._splits_to_follow(left, ours, earlier, groups)
+        by_all = self._splits_to_follow(left & ~trains_officially, placed, earlier, groups)
         table.split_ids[left] = np.where(trains_officially, by_ours, by_all)[left]
         table.is_our_choice |= left & (table.split_ids == by_ours) & (by_ours != UNASSIGNED)
 
-    def _sides_to_follow(
-        self, left: np.ndarray, leaders: np.ndarray, earlier: np.ndarray, groups: Groups
+    def _splits_to_follow(
+        self, left: np.ndarray, followed: np.ndarray, earlier: np.ndarray, groups: Groups
     ) -> np.ndarray:
-        """The most held-out split among the leaders with a record's audio; else its speaker; else its group's."""
+        """The most held-out split of the `followed` that share a record's audio; else its speaker; else its group."""
         table, links = self.table, self.links
         by_audio, by_speaker, by_group = np.zeros((3, len(left)), np.uint8)
         for split_id in SPLIT_IDS.values():
-            in_split = leaders & (table.split_ids == split_id)
-            by_audio[links.within_folder.touching(in_split) | links.across_folders.touching(in_split & earlier)] = (
-                split_id
-            )
+            in_split = followed & (table.split_ids == split_id)
+            shares_audio = links.within_folder.touching(in_split) | links.across_folders.touching(in_split & earlier)
+            by_audio[shares_audio] = split_id
             by_speaker[table.with_speaker_of(in_split & ~table.dropped())] = split_id
         direct = np.where(by_audio, by_audio, by_speaker) * left
         if not (left & (direct == UNASSIGNED)).any():
@@ -138,16 +138,16 @@ class Placement:
         """Groups are dealt to the folds in turn, and a long chain gives each fold a stretch."""
         folds = ((keys >> 32) * np.uint64(num_folds) >> 32).astype(np.int64)
         distinct, ranks = np.unique(keys[~in_stretch], return_inverse=True)
-        folds[~in_stretch] = (self.tally.groups_placed + ranks) % num_folds
-        self.tally.groups_placed += len(distinct) + int(np.count_nonzero(in_stretch))
+        folds[~in_stretch] = (self.counts.groups_placed + ranks) % num_folds
+        self.counts.groups_placed += len(distinct) + int(np.count_nonzero(in_stretch))
         return folds
 
     def _in_fraction(self, keys: np.ndarray) -> np.ndarray:
         fraction, lacks_valid = self.hp.valid_fraction, not self.table.served(VALID).any()
         if self.by_speaker:  # Speakers are few, so a threshold would miss the fraction widely.
             distinct = np.unique(keys)
-            self.tally.groups_placed += len(distinct)
-            due = round(fraction * self.tally.groups_placed) - self.tally.groups_held_out
+            self.counts.groups_placed += len(distinct)
+            due = round(fraction * self.counts.groups_placed) - self.counts.groups_held_out
             count = max(due, 1 if lacks_valid else 0)
             held_out = keys < distinct[count] if count < len(distinct) else np.ones(len(keys), bool)
         else:  # With a threshold, a record keeps its split when the corpus grows.
@@ -155,7 +155,7 @@ class Placement:
         if not self.table.served(TRAIN).any():
             held_out &= keys < keys.max()
         if self.by_speaker:
-            self.tally.groups_held_out += len(np.unique(keys[held_out]))
+            self.counts.groups_held_out += len(np.unique(keys[held_out]))
         return held_out
 
     # Dropping what would link two splits.
@@ -170,7 +170,7 @@ class Placement:
             self._drop_touching(links.across_folders, movable, earlier)
             self._drop_touching(links.within_folder, movable, official)
         if self.by_speaker and (table.split_ids > TRAIN).any():
-            self._drop_strays(new, earlier)
+            self._drop_apart_from_speaker(new, earlier)
         if len(links.within_folder.rows):
             for split_id in (TEST, VALID):
                 self._drop_touching(links.within_folder, movable, new & (table.split_ids == split_id))
@@ -189,7 +189,7 @@ class Placement:
             touching = shared.touching(staying & table.served(split_id))
             table.shares_audio |= movable & (table.split_ids != split_id) & touching & ~table.shares_speaker
 
-    def _drop_strays(self, new: np.ndarray, earlier: np.ndarray) -> None:
+    def _drop_apart_from_speaker(self, new: np.ndarray, earlier: np.ndarray) -> None:
         """Drops the records without a split of their own that followed their audio away from their speaker."""
         table = self.table
         unsplit = new & (table.official == UNASSIGNED)

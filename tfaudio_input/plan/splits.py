@@ -1,7 +1,7 @@
 """Puts each record in one split. Only the settings of the "split" group have a say.
 
-Records arrive folder by folder, and within a folder append by append. Each arrival is placed from what came before it
-alone, so a later one moves nothing. It is shown only the few earlier records that bear on it, so many cost little.
+Records are placed write by write: each folder's conversion, and then each of its appends. A write is placed from those
+before it alone, so a later one moves nothing. It is shown only the few records that bear on it, so many cost little.
 """
 
 from collections.abc import Iterator
@@ -69,7 +69,7 @@ class _Splitter:
         self.is_linked = np.zeros(len(store), bool)
         self.is_linked[self.links.across_folders.rows] = True
         # A served row, or -1, for each speaker, split and value of `is_our_choice`. The last speaker is anyone.
-        self.examples = np.full((self.table.speakers.max(initial=-1) + 2, TEST + 1, 2), -1)
+        self.representatives = np.full((self.table.speakers.max(initial=-1) + 2, TEST + 1, 2), -1)
         self.valid_order: list[np.ndarray] = []
         self.validating = self.groups_placed = 0
 
@@ -83,23 +83,23 @@ class _Splitter:
             unused[np.concatenate(self.valid_order)[: self.valid_count]] = False
             dropped[BEYOND_VALID_BATCHES] = unused
         dropped = {reason: mask for reason, mask in dropped.items() if mask.any()}
-        return Splits(table.split_ids, dropped, self._shared(), self._moved_by_appends())
+        return Splits(table.split_ids, dropped, self._shared_speakers(), self._moved_by_appends())
 
     def _place_all(self) -> None:
         # A folder counts on from the conversions before it, so that appending to those doesn't deal it anew.
-        tally = after_conversions = SplitCounts()
-        for rows, begins_folder in self._arrivals():
+        counts = after_conversions = SplitCounts()
+        for rows, begins_folder in self._writes():
             if begins_folder:
-                tally = after_conversions
-            before, tally = tally, replace(tally)
-            self._place(rows, tally)
-            self.groups_placed += tally.groups_placed - before.groups_placed
+                counts = after_conversions
+            before, counts = counts, replace(counts)
+            self._place(rows, counts)
+            self.groups_placed += counts.groups_placed - before.groups_placed
             if begins_folder:
-                after_conversions = tally
+                after_conversions = counts
 
-    # The order of arrival.
+    # The order of the writes.
 
-    def _arrivals(self) -> Iterator[tuple[np.ndarray, bool]]:
+    def _writes(self) -> Iterator[tuple[np.ndarray, bool]]:
         """The rows of each, and whether they begin a folder. Appends come together where that changes nothing."""
         order, bounds = self._in_order
         folders = self.store.folder_of[order[bounds[:-1]]].tolist()
@@ -107,26 +107,26 @@ class _Splitter:
         yield order[: bounds[first]], True
         while first < len(folders):
             end, begins_folder = first + 1, folders[first] != folders[first - 1]
-            if not begins_folder and self._is_plain[first] and self._is_settled():
-                while end < len(folders) and folders[end] == folders[first] and self._is_plain[end]:
+            if not begins_folder and self._is_independent[first] and self._has_both_splits():
+                while end < len(folders) and folders[end] == folders[first] and self._is_independent[end]:
                     end += 1
             yield order[bounds[first] : bounds[end]], begins_folder
             first = end
 
     @cached_property
     def _in_order(self) -> tuple[np.ndarray, np.ndarray]:
-        """The rows by arrival, and the [arrivals + 1] bounds of the arrivals among them."""
+        """The rows write by write, and the [writes + 1] bounds of the writes among them."""
         store = self.store
         if len(store.folders) == 1 and not store.append_of.any():
             return np.arange(len(store)), np.array([0, len(store)])
-        arrivals = store.folder_of.astype(np.int64) << 32 | store.append_of
-        order = np.argsort(arrivals, kind="stable")
+        writes = store.folder_of.astype(np.int64) << 32 | store.append_of
+        order = np.argsort(writes, kind="stable")
         if self.absent is not None:
             order = order[~self.absent[order]]
-        return order, np.flatnonzero(np.diff(arrivals[order], prepend=-1, append=-1))
+        return order, np.flatnonzero(np.diff(writes[order], prepend=-1, append=-1))
 
     def _needed_for_valid_count(self) -> int:
-        """How many of the first arrivals count as one, since it takes them all to give `valid_count` records."""
+        """How many of the first writes count as one, since it takes them all to give `valid_count` records."""
         if not self.valid_count:
             return 1
         table, (order, bounds) = self.table, self._in_order
@@ -139,30 +139,30 @@ class _Splitter:
         return int(so_far.searchsorted(self.valid_count)) + 1
 
     @cached_property
-    def _is_plain(self) -> list[bool]:
-        """For each arrival, whether its own hash or a speaker who came before it decides each of its records."""
+    def _is_independent(self) -> list[bool]:
+        """For each write, whether its own hash or a speaker who came before it decides each of its records."""
         table, (order, bounds) = self.table, self._in_order
-        is_plain = ~self.is_linked[order]
+        is_independent = ~self.is_linked[order]
         if self.hp.split_by == "speaker":
             speakers = table.speakers[order]
-            first_places = np.full(len(self.examples), len(order))
-            np.minimum.at(first_places, speakers[is_plain], np.flatnonzero(is_plain))
+            first_places = np.full(len(self.representatives), len(order))
+            np.minimum.at(first_places, speakers[is_independent], np.flatnonzero(is_independent))
             is_known = (speakers >= 0) & (first_places[speakers] < bounds[:-1].repeat(np.diff(bounds)))
-            is_plain &= is_known & (table.official[order] == UNASSIGNED)
+            is_independent &= is_known & (table.official[order] == UNASSIGNED)
         elif self.hp.num_folds:  # Records are dealt in turn.
-            is_plain[:] = False
-        return np.logical_and.reduceat(is_plain, bounds[:-1]).tolist()
+            is_independent[:] = False
+        return np.logical_and.reduceat(is_independent, bounds[:-1]).tolist()
 
-    def _is_settled(self) -> bool:
+    def _has_both_splits(self) -> bool:
         """Whether training and validation have what they must, so that no record is placed to make up for a lack."""
         if self.valid_count is not None:
             return self.validating >= self.valid_count
-        is_served = (self.examples[-1] >= 0).any(axis=1)
+        is_served = (self.representatives[-1] >= 0).any(axis=1)
         return is_served[TRAIN] and (is_served[VALID] or not self.hp.valid_fraction)
 
-    # Placing one arrival.
+    # Placing one write.
 
-    def _place(self, new: np.ndarray, tally: SplitCounts) -> None:
+    def _place(self, new: np.ndarray, counts: SplitCounts) -> None:
         if len(new) == len(self.store):
             rows, table, links = np.arange(len(new)), self.table, self.links
         else:
@@ -170,7 +170,7 @@ class _Splitter:
             table = self.table.part(rows)
             links = self.links.among(rows, len(self.store)) if self.is_linked[new].any() else NO_LINKS
         is_new = table.split_ids == UNASSIGNED
-        groups = Placement(self.hp, table, links, tally, self.valid_count, self.validating).place()
+        groups = Placement(self.hp, table, links, counts, self.valid_count, self.validating).place()
         if self.valid_count is not None:
             valid = np.flatnonzero(is_new & table.kept & table.served(VALID))
             self.valid_order.append(rows[valid[np.argsort(groups.keys[valid], kind="stable")]])
@@ -179,13 +179,14 @@ class _Splitter:
             self.table.update(rows, table)
             served = np.flatnonzero(~table.dropped())
             kinds = table.split_ids[served], table.is_our_choice[served].view(np.uint8)
-            self.examples[table.speakers[served], *kinds] = self.examples[-1, *kinds] = rows[served]
+            self.representatives[table.speakers[served], *kinds] = rows[served]
+            self.representatives[-1, *kinds] = rows[served]
 
     def _with_earlier(self, new: np.ndarray) -> np.ndarray:
-        """The new rows, the earlier ones with their audio, and examples of their speakers and each split. Sorted."""
+        """The new rows, the earlier ones with their audio, and those that stand for their speakers. Sorted."""
         table = self.table
-        examples = self.examples[np.unique(np.append(table.speakers[new], -1))]
-        earlier = np.unique(examples[examples >= 0])
+        representatives = self.representatives[np.unique(np.append(table.speakers[new], -1))]
+        earlier = np.unique(representatives[representatives >= 0])
         if self.is_linked[new].any():
             is_new = np.zeros(len(self.store), bool)
             is_new[new] = True
@@ -195,7 +196,7 @@ class _Splitter:
             if len(linked) and (self.is_linked[new] & (table.official[new] > TRAIN)).any():
                 # Earlier records may be dropped, so none can stand for others.
                 earlier = np.flatnonzero(is_placed)
-                self.examples[:] = -1
+                self.representatives[:] = -1
         return np.sort(np.concatenate([earlier, new]), kind="stable")
 
     # The outcome.
@@ -228,7 +229,7 @@ class _Splitter:
             return none
         return np.flatnonzero(~appended & (before.table.split_ids != table.split_ids))
 
-    def _shared(self) -> list[str]:
+    def _shared_speakers(self) -> list[str]:
         table = self.table
         both = table.with_speaker_of(table.served(VALID) | table.served(TEST)) & table.served(TRAIN)
         return [self.store.categories["speaker"][number] for number in np.unique(table.speakers[both])]
