@@ -22,7 +22,7 @@ from tfaudio_input.conversion.transaction import Transaction
 from tfaudio_input.corpus import Rejection
 from tfaudio_input.display import first_few
 from tfaudio_input.errors import RecordsError, SettingsError
-from tfaudio_input.records.former import read_former, with_departed
+from tfaudio_input.records.former import former_with, read_former
 from tfaudio_input.records.manifest import FORMAT_VERSION, Shard
 from tfaudio_input.records.schema import CATEGORIES
 from tfaudio_input.records.shard import ShardScan
@@ -187,7 +187,7 @@ class Append:
         manifest = self.manifest
         # A table that was added before has something to add again.
         additions = {name: key if name in manifest.extractors else "" for name, key in manifest.additions.items()}
-        return {"departed": with_departed(self.store, rows), "additions": additions}
+        return {"former": former_with(self.store, rows), "additions": additions}
 
     def _check_settings(self, hp: HParams) -> None:
         stored = hp.to_dict(*STORED_GROUPS)

@@ -27,7 +27,7 @@ from tfaudio_input.features.fields import stored_spectrograms
 from tfaudio_input.records import example, tfrecord
 from tfaudio_input.records.columns import Where
 from tfaudio_input.records.folder import noticing_changes
-from tfaudio_input.records.former import with_departed
+from tfaudio_input.records.former import former_with
 from tfaudio_input.records.schema import CATEGORIES, NOTES_KEY, STORED_SPLITS
 from tfaudio_input.records.shard import named, notes_of
 from tfaudio_input.records.storage import Location, Storage, naming_storage_errors, open_storage
@@ -123,8 +123,8 @@ class RecordsCorpus:
         else:
             summary.unknown_symbols.update(self._folder.manifest.unknown_symbols if is_written.all() else {})
         Stamps(self._folder.storage).copy_to(change.storage, store.column("uid_hash")[is_written])
-        departed = with_departed(store, np.flatnonzero(~is_written))
-        conclude(change, summary, rejections, max_rejected, source=source, departed=departed)
+        former = former_with(store, np.flatnonzero(~is_written))
+        conclude(change, summary, rejections, max_rejected, source=source, former=former)
         return self._with_details(summary, np.flatnonzero(is_written))
 
     def _begin(self, change: Transaction) -> None:
@@ -132,7 +132,7 @@ class RecordsCorpus:
         carried = derivation.carried
         change.schema.update(carried)
         facts: dict[str, Any] = {}
-        if manifest.sorted_names:  # Appends have numbered the names in their order of arrival.
+        if manifest.sorted_names:  # Appends have numbered the names in the order in which they came.
             used = {name: np.unique(store.column(name)[self._rows]) for name in CATEGORIES}
             if len(self._rows) == len(store):
                 used = {name: np.arange(len(store.categories[name])) for name in CATEGORIES}

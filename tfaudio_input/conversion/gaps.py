@@ -29,7 +29,7 @@ def only_fills_gaps(
     masks = {mask_of(name) for name in held if has_mask(store.schema, name)}
     if not {*taken} <= {*held, *masks, "split"}:  # A column would take the name of a field of another meaning.
         return False
-    is_real = {name: _is_real(store, name) for name in (*held, "split")}
+    has_value = {name: _has_value(store, name) for name in (*held, "split")}
     known_classes = {name: field.classes for name, field in fields.schema.items() if field.classes}
     labeller = Labeller(rewrite.hp, rows.values(), derive_soft_labels=False, known_classes=known_classes)
     for row, uid in enumerate(store.uids()):
@@ -40,14 +40,16 @@ def only_fills_gaps(
                 fields.fit(record)
             except BadInputError:
                 return False
-            if any(is_real[name][row] for name in differences(store, row, record) & is_real.keys()):
+            if any(has_value[name][row] for name in differences(store, row, record) & has_value.keys()):
                 return False
     return True
 
 
-def _is_real(store: Store, name: str) -> np.ndarray:
-    if name in (*CATEGORIES, "split"):
-        return store.column(name) > (0 if name == "split" else -1)
+def _has_value(store: Store, name: str) -> np.ndarray:
+    if name == "split":
+        return store.column(name) > 0
+    if name in CATEGORIES:
+        return store.column(name) >= 0
     if store.schema[name].is_text and not has_mask(store.schema, name):
         return store.places(name).sizes > 0
     return Reader(store).has_value(name)

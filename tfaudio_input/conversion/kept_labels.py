@@ -34,7 +34,7 @@ def with_kept_soft_labels(
     for name in sorted(touched & store.schema.keys()):
         classes = store.schema[name].classes
         is_left = np.array([not _gives(rows.get(uid), name) for uid in uids])
-        is_kept = is_left & _is_real(rewrite, name)
+        is_kept = is_left & _has_own_label(rewrite, name)
         if is_kept.any() or (name in names and is_left.any()):
             _check_comparable(table_name, name, classes, rows.values())
             known_classes[name] = classes
@@ -51,14 +51,14 @@ def _gives(row: Annotation | None, name: str) -> bool:
     return row is not None and (name in (row.soft_labels or {}) or name in (row.fields or {}))
 
 
-def _is_real(rewrite: Rewrite, name: str) -> np.ndarray:
+def _has_own_label(rewrite: Rewrite, name: str) -> np.ndarray:
     """[records] whether each has a soft label that is neither a filler nor made from its hard emotion."""
     if name == SOFT_EMOTION and rewrite.manifest.soft_labels_are_derived:
         return np.zeros(len(rewrite.store), bool)
-    is_real = Reader(rewrite.store).has_value(name)
+    has_label = Reader(rewrite.store).has_value(name)
     if name == SOFT_EMOTION:
-        is_real &= rewrite.store.column("soft_label_is_derived") == 0
-    return is_real
+        has_label &= rewrite.store.column("soft_label_is_derived") == 0
+    return has_label
 
 
 def _check_comparable(table_name: str, name: str, classes: Sequence[str], rows: Collection[Annotation]) -> None:

@@ -48,10 +48,10 @@ class Transaction:
         self._has_manifest = manifest is not None
         self.finished = manifest if manifest and manifest.finished else None  # The records that are there now.
         self._draft = Manifest(generation=self.finished.generation + 1 if self.finished else 0)
-        if strays := self._leftovers():
+        if leftovers := self._leftovers():
             if not found_lock and not work_files(storage):  # No writer was interrupted, so the user put them there.
-                raise not_ours(storage, strays[0])
-            self._clear_away(strays)
+                raise not_ours(storage, leftovers[0])
+            self._clear_away(leftovers)
 
     def begin(self, **facts: Any) -> None:
         """Starts the new manifest. Where there are no records yet, it marks the folder as unfinished."""
@@ -78,17 +78,17 @@ class Transaction:
         """Takes a shard of the finished records over, untouched."""
         self.index.add(part)
 
-    def commit(self, *, departed: Former | None = None, spare_readers: bool = False, **facts: Any) -> Manifest:
+    def commit(self, *, former: Former | None = None, spare_readers: bool = False, **facts: Any) -> Manifest:
         """Switches to the new records.
 
         Args:
-            departed: The records that the folder no longer holds, if they are other than before.
+            former: The records that the folder no longer holds, if they are other than before.
             spare_readers: Keep the files that are replaced, for those who have them open.
         """
         self._confirm_lock()
-        self.storage.move(self._permit, INTERRUPTED)  # Swept last, it tells a later run that strays are ours.
-        if departed:
-            facts["former"] = write_former(self.storage, self._draft.former_name, departed)
+        self.storage.move(self._permit, INTERRUPTED)  # Swept last, it tells a later run that leftovers are ours.
+        if former:
+            facts["former"] = write_former(self.storage, self._draft.former_name, former)
         manifest = self.index.write(self.storage, replace(self._draft, **facts), self.schema)
         if self.finished:
             if spare_readers:
@@ -132,16 +132,16 @@ class Transaction:
     def _superseded(self) -> set[str]:
         return {name for names in self.finished.superseded for name in names} if self.finished else set()
 
-    def _remove(self, strays: Iterable[str]) -> None:
+    def _remove(self, leftovers: Iterable[str]) -> None:
         spared = self._superseded()
-        for name in strays:
+        for name in leftovers:
             if name in spared:
                 self.storage.move(name, name + SUFFIX)
             else:
                 self.storage.delete([name])
 
-    def _clear_away(self, strays: list[str]) -> None:
-        for name in strays:
+    def _clear_away(self, leftovers: list[str]) -> None:
+        for name in leftovers:
             if name.endswith(self._draft.shard_ending):  # From a commit that was cut short. This run may keep it.
                 self.storage.move(name, self._target(name).path)
             else:

@@ -10,7 +10,7 @@ import numpy as np
 from tfaudio_input.corpus import canonical_emotion, ordered_classes
 from tfaudio_input.corpus.labels import SOFT_EMOTION
 from tfaudio_input.errors import SettingsError, suggest
-from tfaudio_input.records.joining import in_order_of_arrival
+from tfaudio_input.records.joining import merged_names
 from tfaudio_input.records.manifest import Manifest
 from tfaudio_input.records.reader import Reader
 from tfaudio_input.records.store import Store
@@ -35,7 +35,7 @@ def emotion_labels(store: Store, hp: HParams) -> EmotionLabels:
     for label in hp.label_map:
         if names and canonical_emotion(label) not in map(canonical_emotion, names):
             _log.warning("label_map names %r, which no record has. %s", label, suggest(label, names))
-    classes = in_order_of_arrival(ordered_classes(SOFT_EMOTION, filter(None, map(mapped.get, own))) for own in groups)
+    classes = merged_names(ordered_classes(SOFT_EMOTION, filter(None, map(mapped.get, own))) for own in groups)
     ids = np.array([*(classes.index(name) if name else -1 for name in mapped.values()), -1], np.int32)[codes]
     soft = store.schema[SOFT_EMOTION].classes if SOFT_EMOTION in store.schema else ()
     targets = [canonical_emotion(_mapped(name, hp) or name) for name in soft]
@@ -50,8 +50,8 @@ def emotion_ids(store: Store) -> tuple[list[str], np.ndarray]:
     classes: list[str] = []
     for manifest in (folder.manifest for folder in store.folders):
         soft = manifest.schema[SOFT_EMOTION].classes if SOFT_EMOTION in manifest.schema else ()
-        hard = (ordered_classes(SOFT_EMOTION, group) for group in _emotions_by_arrival(manifest))
-        classes = in_order_of_arrival([classes, soft, *hard])
+        hard = (ordered_classes(SOFT_EMOTION, group) for group in _emotions_by_write(manifest))
+        classes = merged_names([classes, soft, *hard])
     soft = store.schema[SOFT_EMOTION].classes if SOFT_EMOTION in store.schema else ()
     if tuple(classes[: len(soft)]) != soft:
         _log.warning(
@@ -76,7 +76,7 @@ def _mapped(label: str, hp: HParams) -> str | None:
 
 
 def _given_labels(store: Store, hp: HParams) -> tuple[Sequence[str], np.ndarray, list[Sequence[str]]]:
-    """The distinct labels, each record's position among them or -1, and the labels in groups that arrived together."""
+    """The distinct labels, each record's position among them or -1, and the groups that were written together."""
     return _labels_in_file_names(store, hp) if hp.label_pattern or hp.label_chars else _stored_labels(store)
 
 
@@ -88,8 +88,8 @@ def _stored_labels(store: Store) -> tuple[Sequence[str], np.ndarray, list[Sequen
             groups.append(manifest.schema[SOFT_EMOTION].classes)
             soft_only.append(number)
         else:
-            groups += _emotions_by_arrival(manifest)
-    names = in_order_of_arrival([store.categories["emotion"], *groups])
+            groups += _emotions_by_write(manifest)
+    names = merged_names([store.categories["emotion"], *groups])
     codes = store.column("emotion")
     if soft_only:
         soft_codes = np.array([*map(_position_in(names), store.schema[SOFT_EMOTION].classes), -1])
@@ -97,7 +97,7 @@ def _stored_labels(store: Store) -> tuple[Sequence[str], np.ndarray, list[Sequen
     return names, codes, groups
 
 
-def _emotions_by_arrival(manifest: Manifest) -> list[list[str]]:
+def _emotions_by_write(manifest: Manifest) -> list[list[str]]:
     """Those of the first conversion together, and then each that an append brought."""
     names = manifest.names("emotion")
     first = manifest.sorted_names.get("emotion", len(names))

@@ -48,9 +48,9 @@ class OwnFields:
         self.masked = [*self._gaps, *(name for name in listed if self._has_its_mask_in(listed, name))]
         self.names = [name for name in listed if name not in map(mask_of, self.masked)]
         fields.require(self.names)
-        self._is_real = {name: self._real(name) for name in self.names if not fields.spec(name).is_text}
-        self._with_mask = [name for name, real in self._is_real.items() if name in self.masked or not real.all()]
-        self._gaps |= {name: ~self._is_real[name] for name in self._with_mask}
+        self._has_value = {name: self._find_values(name) for name in self.names if not fields.spec(name).is_text}
+        self._with_mask = [name for name in self._has_value if name in self.masked or not self._has_value[name].all()]
+        self._gaps |= {name: ~self._has_value[name] for name in self._with_mask}
         self._whole = WholeFields(fields, self._whole_names())
         self._lengths = {name: self._time_lengths(name) for name in self._whole_names() if self._varies(name)}
         self._check_keys_are_free({*keys, "weights"})
@@ -63,7 +63,7 @@ class OwnFields:
         return {"fields": sorted([*self.names, *map(mask_of, self.masked)])} if self.names or self.masked else {}
 
     def filters(self) -> dict[str, np.ndarray]:
-        return {f"without {name}": ~real for name, real in self._is_real.items() if name not in self.masked}
+        return {f"without {name}": ~self._has_value[name] for name in self._has_value if name not in self.masked}
 
     def lengths(self) -> dict[Axis, np.ndarray]:
         """Each axis that is padded, with its size in every record."""
@@ -89,7 +89,7 @@ class OwnFields:
             uids
             | {name: stored[name] for name in names}
             | {f"{name}_lengths": lengths[plan.rows] for name, lengths in self._lengths.items()}
-            | {mask_of(name): self._is_real[name][plan.rows].astype(np.float32) for name in self._with_mask}
+            | {mask_of(name): self._has_value[name][plan.rows].astype(np.float32) for name in self._with_mask}
         )
 
     def graph_keys(self) -> dict[str, Node]:
@@ -97,7 +97,7 @@ class OwnFields:
         stored = self._whole.graph_keys()
         keys = {name: stored[name] for name in self._whole_names()}
         keys |= {f"{name}_lengths": Column(lengths) for name, lengths in self._lengths.items()}
-        return keys | {mask_of(name): Column(self._is_real[name]) for name in self._with_mask}
+        return keys | {mask_of(name): Column(self._has_value[name]) for name in self._with_mask}
 
     def lacking(self, keys: Collection[str]) -> dict[str, np.ndarray]:
         """For each of `keys` whose mask is not among them, the [records] mask of those without a value."""
@@ -119,7 +119,7 @@ class OwnFields:
         """Whether a field's length or values count time. One that varies in no known way may."""
         if not self._varies(name):
             return False
-        return "duration" in name if self._fields.time_base(name) == "symbols" else True
+        return self._fields.time_base(name) != "symbols" or "duration" in name
 
     @staticmethod
     def refuse(names: Iterable[str], cause: str) -> None:
@@ -137,7 +137,7 @@ class OwnFields:
     def _varies(self, name: str) -> bool:
         return bool(self._fields.spec(name).varying_axes)
 
-    def _real(self, name: str) -> np.ndarray:
+    def _find_values(self, name: str) -> np.ndarray:
         fields = self._fields
         return fields.has_value(name) if has_mask(fields.store.schema, name) else fields.has(name)
 

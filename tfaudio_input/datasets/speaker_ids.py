@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from tfaudio_input.records.joining import in_order_of_arrival
+from tfaudio_input.records.joining import merged_names
 from tfaudio_input.records.store import Store
 
 
@@ -15,7 +15,7 @@ def speaker_ids(store: Store) -> tuple[list[str], np.ndarray]:
     if not names or ids.min() >= 0:
         return names, ids
     unnamed = {number: f"(unnamed in folder {number + 1})" for number in np.unique(store.folder_of[ids < 0]).tolist()}
-    with_unnamed = in_order_of_arrival(
+    with_unnamed = merged_names(
         _names_in_folder(store, number, unnamed.get(number)) for number in range(len(store.folders))
     )
     positions = {name: position for position, name in enumerate(with_unnamed)}

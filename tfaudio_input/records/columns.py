@@ -66,12 +66,12 @@ class Columns:
             return np.maximum.reduce([store.lengths(each) for each in LENGTHS[name] if each in store.schema])
         if store.schema[name].is_text:
             return _texts(name, *texts_of(store, name))
-        values, is_real = numbers_of(store, name), store.has(name)
+        values, has_value = numbers_of(store, name), store.has(name)
         if has_mask(store.schema, name):
-            is_real &= ~store.has(mask_of(name)) | (numbers_of(store, mask_of(name)) != 0)
-        if is_real.all():
+            has_value &= ~store.has(mask_of(name)) | (numbers_of(store, mask_of(name)) != 0)
+        if has_value.all():
             return values
-        return values & is_real if values.dtype == bool else np.where(is_real, values, np.nan)
+        return values & has_value if values.dtype == bool else np.where(has_value, values, np.nan)
 
 
 class Texts(np.ndarray):

@@ -47,8 +47,8 @@ def read_former(folder: Folder) -> Former:
     return former
 
 
-def with_departed(store: Store, rows: np.ndarray) -> Former:
-    """The former records of a store of one folder, and its `rows`. Of one uid, only the first version counts."""
+def former_with(store: Store, rows: np.ndarray) -> Former:
+    """The former records of a store of one folder, with its `rows` added. Of one uid, only the first version counts."""
     known = read_former(store.folders[0])
     rows = rows[~np.isin(store.column("uid_hash")[rows], known.rows["uid_hash"])]
     added = np.empty(len(rows), _ROW)

@@ -46,7 +46,7 @@ def with_joined_names(folders: Sequence[Folder]) -> list[Folder]:
     return joined
 
 
-def in_order_of_arrival(names_by_folder: Iterable[Iterable[str]]) -> list[str]:
+def merged_names(names_by_folder: Iterable[Iterable[str]]) -> list[str]:
     """Each name once, at its first place, so that a later folder changes no position."""
     return list(dict.fromkeys(name for names in names_by_folder for name in names))
 

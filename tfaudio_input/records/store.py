@@ -11,7 +11,7 @@ import numpy as np
 from tfaudio_input.errors import BadInputError, SettingsError, suggest
 from tfaudio_input.records.copies import NO_COPIES, Copies, equal_arrays, equal_hashes
 from tfaudio_input.records.folder import Folder
-from tfaudio_input.records.joining import in_order_of_arrival, with_joined_names
+from tfaudio_input.records.joining import merged_names, with_joined_names
 from tfaudio_input.records.schema import (
     CATEGORIES,
     INPUTS,
@@ -42,7 +42,7 @@ class Places(NamedTuple):
 
 
 class Store:
-    """Rows run folder by folder. Speakers, emotions and soft labels' classes merge by name, in order of arrival."""
+    """Rows run folder by folder. Speakers, emotions and soft labels' classes merge by name, the earlier first."""
 
     def __init__(self, locations: Locations) -> None:
         listed = [locations] if isinstance(locations, str) or not isinstance(locations, Iterable) else list(locations)
@@ -62,9 +62,7 @@ class Store:
         self.url = ", ".join(folder.storage.url for folder in self.folders)
         self.shards = [(folder, shard) for folder in self.folders for shard in folder.manifest.shards]
         self.schema = self._joined_schema()
-        self.categories = {
-            name: in_order_of_arrival(folder.manifest.names(name) for folder in folders) for name in CATEGORIES
-        }
+        self.categories = {name: merged_names(folder.manifest.names(name) for folder in folders) for name in CATEGORIES}
         self._records = sum(folder.manifest.records for folder in self.folders)
         self._columns: dict[str, np.ndarray] = {}
         self._stretches: dict[int, dict[str, np.ndarray]] = {}  # By folder.

@@ -55,8 +55,8 @@ def recognise(source: Source, audio: list[str], splits: SplitFolders) -> FolderL
     if meaning := _other_meaning(names, [source.root.name, *folder.split("/")][depth]):
         raise CorpusError(
             f"{source.root}: the folders {first_few(names)} look like {meaning}, not speakers. Say what each level is, "
-            f"as in --pattern='{'*/' * depth}{{emotion}}/**' for classes, with {{stem}} for sources, {{speaker}} or `*`. "
-            "Or pass --format=speakers, or --format=audio for no labels."
+            f"as in --pattern='{'*/' * depth}{{emotion}}/**' for classes, with {{stem}} for sources, {{speaker}} or "
+            "`*`. Or pass --format=speakers, or --format=audio for no labels."
         )
     parents = set(map(folder_of, splits.splits))
     for folder, (depth, name) in sorted(firsts.items()):
