@@ -16,7 +16,6 @@ from tfaudio_input.conversion.kept_shards import shard_indexes
 from tfaudio_input.conversion.rejected_list import EarlierRejections, list_and_check, rows_of, write_rows
 from tfaudio_input.conversion.rewrite import stored_records
 from tfaudio_input.conversion.shards import ShardResult, ShardTarget, ShardWriter, write_shard
-from tfaudio_input.conversion.stamps import uid_hashes
 from tfaudio_input.conversion.summary import Summary
 from tfaudio_input.conversion.transaction import Transaction
 from tfaudio_input.corpus import Rejection
@@ -27,7 +26,7 @@ from tfaudio_input.records.manifest import FORMAT_VERSION, Shard
 from tfaudio_input.records.schema import CATEGORIES
 from tfaudio_input.records.shard import ShardScan
 from tfaudio_input.records.storage import Location
-from tfaudio_input.records.store import Store
+from tfaudio_input.records.store import Store, uid_hashes
 from tfaudio_input.records.superseded import SUFFIX
 from tfaudio_input.records.version_1 import with_corpus
 from tfaudio_input.settings import HParams
@@ -75,7 +74,7 @@ class Append:
 
     def find(self, uids: Sequence[str]) -> np.ndarray:
         """The row of each uid, or -1."""
-        order, hashes = self._by_hash
+        order, hashes = self.store.by_uid_hash
         wanted = uid_hashes(uids)
         found = hashes.searchsorted(wanted).clip(max=len(hashes) - 1)
         return np.where(hashes[found] == wanted, order[found], -1)
@@ -203,12 +202,6 @@ class Append:
             self.summary.notes.append(
                 f"The records keep their own {first_few(sorted(others))}. Give yours to the dataset."
             )
-
-    @cached_property
-    def _by_hash(self) -> tuple[np.ndarray, np.ndarray]:
-        hashes = self.store.column("uid_hash")
-        order = np.argsort(hashes)
-        return order, hashes[order]
 
 
 def _uids_in(result: ShardResult) -> list[str]:

@@ -71,8 +71,10 @@ class AppendSurvey(Survey):
         for utterance in listed:
             if utterance.uid in comparison.changes:
                 chosen.append(self._as_replacement(utterance))
+            elif utterance.uid in comparison.rows:
+                same.append(utterance)
             else:
-                (same if utterance.uid in comparison.rows else chosen).append(utterance)
+                chosen.append(utterance)
         self._compare_labels(same)
         return chosen
 

@@ -35,8 +35,9 @@ class KnownExamples:
             different = differences(append.store, row, record) - append.manifest.additions.keys()
             if not (changes := sorted(name for name in different if self._is_content(name, record))):
                 append.summary.known += 1
-                self._relabelled += [uid] * bool(different)
-                self._labels |= different
+                if different:
+                    self._relabelled.append(uid)
+                    self._labels |= different
                 return False
             self._changes.append((uid, ", ".join(changes)))
             self._inherit(record, row)

@@ -30,7 +30,8 @@ from tfaudio_input.text.symbols import BUILT_IN, LEARNT, read_symbols
 def made_by_conversion(manifest: Manifest) -> set[str]:
     """The fields that come from an utterance's audio and text."""
     names = {name for name in manifest.schema if schema.is_standard_array(name) or "/" in name}
-    names |= {"uid", "text", *schema.LENGTHS} | {schema.PITCH, schema.ENERGY} & {*manifest.hp.store}
+    names |= {"uid", "text", *schema.LENGTHS}
+    names |= {schema.PITCH, schema.ENERGY}.intersection(manifest.hp.store)
     return names | ({schema.DURATIONS} if holds_phones(manifest) else set())
 
 

@@ -21,6 +21,7 @@ from tfaudio_input.text import TextEncoder, Tokenizer, garbling
 
 _TRIMMING = ("trim_db", "trim_frame_length", "trim_hop_length")
 _FRAMING = ("sample_rate", "hop_length", "framing", "n_fft", "win_length", "trim_db")
+_DTYPE_SETTINGS = {"waveform": "waveform_dtype", "mel": "spectrogram_dtype", "linear": "spectrogram_dtype"}
 _SLACK = 2  # Other programs pad a signal's ends in other ways.
 
 
@@ -33,11 +34,12 @@ class DerivationPlanner:
         self._old = manifest.hp
         self.understood: list[str] = []
         self.texts: list[str] = []
-        self._inherit_what_is_done()
+        self._inherit_irreversible_settings()
         encoder = self._encoder(tokenizer)
         computed, recast, removed = self._audio_fields()
-        removed |= {INPUTS, "input_lengths"} if encoder else set()
-        removed |= self._misfits(has_new_inputs=encoder is not None)
+        if encoder:
+            removed |= {INPUTS, "input_lengths"}
+        removed |= self._outdated_fields(has_new_inputs=encoder is not None)
         self.derivation = Derivation(
             self._hp, self._old, manifest.schema, frozenset(removed), computed, recast, encoder
         )
@@ -59,7 +61,7 @@ class DerivationPlanner:
             self._hp = HParams.restore(self._hp.replace(**values).to_dict(), self._hp.preset, self._hp.given)
             self.understood.append(f"Settings: {shown}, as in the source, since {why}")
 
-    def _inherit_what_is_done(self) -> None:
+    def _inherit_irreversible_settings(self) -> None:
         hp, old = self._hp, self._old
         if old.trim_db:
             self._inherit(_TRIMMING, "its audio is trimmed already")
@@ -103,9 +105,11 @@ class DerivationPlanner:
         copied: list[str] = []
         for kind in wanted:
             changed = self._changed(settings_behind(STORE_FIELDS[kind], hp))
-            dtypes = {"waveform": "waveform_dtype", "mel": "spectrogram_dtype", "linear": "spectrogram_dtype"}
             if kind in held and not changed:
-                (recast if kind in dtypes and self._changed([dtypes[kind]]) else copied).extend(held[kind])
+                if kind in _DTYPE_SETTINGS and self._changed([_DTYPE_SETTINGS[kind]]):
+                    recast += held[kind]
+                else:
+                    copied += held[kind]
             elif WAVEFORM in audio or (audio and kind == "waveform"):
                 computed.append(kind)
             else:
@@ -122,8 +126,10 @@ class DerivationPlanner:
         if own := sorted({*computed} & {*schema.PER_FRAME} & self._manifest.schema.keys() - made):
             raise SettingsError(f"{self._store.url} has a field {own[0]!r} of your own. Leave it out of --store.")
         removed |= {name + schema.PEAKS_SUFFIX for name in removed}
-        removed |= {END_FRAMES} if schema.MEL not in (*copied, *recast) else set()
-        removed |= {"spec_lengths"} if not {*SPECTROGRAMS} & {*copied} else set()
+        if schema.MEL not in (*copied, *recast):
+            removed.add(END_FRAMES)
+        if set(SPECTROGRAMS).isdisjoint(copied):
+            removed.add("spec_lengths")
         if computed:
             self.understood.append(f"Made from the stored waveforms: {', '.join(computed)}")
         return tuple(computed), tuple(recast), removed
@@ -137,7 +143,7 @@ class DerivationPlanner:
                 "Convert the corpus itself, or set pad_to_seconds=none for a model that is not Whisper."
             )
 
-    def _misfits(self, has_new_inputs: bool) -> set[str]:
+    def _outdated_fields(self, has_new_inputs: bool) -> set[str]:
         """Added fields that run along frames, samples or symbols that are no longer the same, and their masks."""
         store, stored = self._store, self._manifest.schema
         samples = store.column("num_samples")
@@ -151,20 +157,23 @@ class DerivationPlanner:
             bases.append(store.lengths(INPUTS))
         own = {name for name in stored.keys() - made_by_conversion(self._manifest) if stored[name].shape}
         own = {name for name in own if not stored[name].classes}
-        misfits = {name for name in own if any(self._runs_along(name, base) for base in bases)}
+        outdated = {name for name in own if any(self._runs_along(name, base) for base in bases)}
         varying = {name for name in own if stored[name].varying_axes}
-        misfits |= varying if self._changed(["trim_db"]) else set()
-        misfits |= {DURATIONS} & stored.keys() if is_reframed else set()
-        if misfits:
-            self.understood.append(f"Left out, since it no longer fits, so add it again: {', '.join(sorted(misfits))}")
-        if is_reframed and (kept := sorted(varying - misfits)):
+        if self._changed(["trim_db"]):
+            outdated |= varying
+        if is_reframed and DURATIONS in stored:
+            outdated.add(DURATIONS)
+        if outdated:
+            self.understood.append(f"Left out, since it no longer fits, so add it again: {', '.join(sorted(outdated))}")
+        if is_reframed and (kept := sorted(varying - outdated)):
             self.understood.append(f"Kept in its own steps, which are not the new frames: {', '.join(kept)}")
-        return misfits | {schema.mask_of(name) for name in misfits if schema.has_mask(stored, name)}
+        return outdated | {schema.mask_of(name) for name in outdated if schema.has_mask(stored, name)}
 
     def _runs_along(self, name: str, base: np.ndarray) -> bool:
         field = self._store.schema[name]
+        slack = _SLACK if field.varying_axes else 0
         for axis in field.varying_axes or range(len(field.shape)):
             lengths = self._store.lengths(name, axis=axis)
-            if lengths.any() and (np.abs(lengths - base)[lengths > 0] <= _SLACK * bool(field.varying_axes)).all():
+            if lengths.any() and (np.abs(lengths - base)[lengths > 0] <= slack).all():
                 return True
         return False

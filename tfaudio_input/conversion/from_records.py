@@ -46,8 +46,10 @@ _NOTED = ("audio_hash", *STRETCH_COLUMNS)  # The index may know these where a re
 
 def is_records(corpus: Any, out: Location | None, format: str | None) -> bool:
     """Whether a corpus is a records folder. One that holds audio files too is taken for those."""
-    if not isinstance(corpus, str | os.PathLike) or format:
-        return format == RECORDS_FORMAT and isinstance(corpus, str | os.PathLike)
+    if not isinstance(corpus, str | os.PathLike):
+        return False
+    if format:
+        return format == RECORDS_FORMAT
     folder = Path(corpus).expanduser()
     if not os.path.isfile(folder / MANIFEST_NAME):  # noqa: PTH113 (it never raises)
         return False
@@ -56,10 +58,12 @@ def is_records(corpus: Any, out: Location | None, format: str | None) -> bool:
     except RecordsError:  # Another program's.
         return False
     files = list_files(folder, Counter())  # Without those that a conversion wrote.
-    return not (files if _is_same_folder(folder, out) else any(map(is_audio_file, files)))
+    if _is_same_folder(folder, out):  # It may be a corpus of any kind that was converted into its own folder.
+        return not files
+    return not any(map(is_audio_file, files))
 
 
-class _Item(NamedTuple):
+class _Place(NamedTuple):
     """Where a record lies, and its notes."""
 
     uid: str
@@ -103,7 +107,7 @@ class RecordsCorpus:
             return summary.measure()
         self._begin(change)
         tasks = [
-            partial(_write, self._derivation, self._folder.storage, self._items(rows), change.target(number), key)
+            partial(_write, self._derivation, self._folder.storage, self._places(rows), change.target(number), key)
             for number, (rows, key) in enumerate(zip(self._shards, self._sources, strict=True))
         ]
         is_written = np.zeros(len(store), bool)
@@ -120,8 +124,8 @@ class RecordsCorpus:
                 bar.update(len(rows))
         if self._derivation.encoder:
             change.begin(tokenizer_probes=probe_tokenizer(self._derivation.encoder))
-        else:
-            summary.unknown_symbols.update(self._folder.manifest.unknown_symbols if is_written.all() else {})
+        elif is_written.all():
+            summary.unknown_symbols.update(self._folder.manifest.unknown_symbols)
         Stamps(self._folder.storage).copy_to(change.storage, store.column("uid_hash")[is_written])
         former = former_with(store, np.flatnonzero(~is_written))
         conclude(change, summary, rejections, max_rejected, source=source, former=former)
@@ -173,12 +177,12 @@ class RecordsCorpus:
         common = fingerprint(shared)
         return [fingerprint([common, rows.tolist()]) for rows in self._shards]
 
-    def _items(self, rows: np.ndarray) -> list[_Item]:
+    def _places(self, rows: np.ndarray) -> list[_Place]:
         store = self.store
         shards = [store.shards[number][1].name for number in store.shard_of[rows].tolist()]
         columns = zip(*(store.column(name)[rows].tolist() for name in _NOTED), strict=True)
         notes = [{name: value for name, value in zip(_NOTED, values, strict=True) if value} for values in columns]
-        return list(map(_Item, store.uids(rows), shards, store.column("offset")[rows].tolist(), notes))
+        return list(map(_Place, store.uids(rows), shards, store.column("offset")[rows].tolist(), notes))
 
     def _with_details(self, summary: Summary, rows: np.ndarray) -> Summary:
         store = self.store
@@ -205,11 +209,13 @@ def _is_same_folder(corpus: Location, out: Location | None) -> bool:
     return len({url if "://" in url else os.path.realpath(url) for url in urls}) == 1
 
 
-def _write(derivation: Derivation, storage: Storage, items: list[_Item], target: ShardTarget, key: str) -> ShardResult:
+def _write(
+    derivation: Derivation, storage: Storage, places: list[_Place], target: ShardTarget, key: str
+) -> ShardResult:
     def fill(writer: ShardWriter) -> None:
         hp = derivation.computing
         maker = stored_spectrograms(hp)
-        for position, record in enumerate(_read(storage, items, derivation.hp)):
+        for position, record in enumerate(_read(storage, places, derivation.hp)):
             try:
                 derivation.apply(record, hp, maker, writer.tally)
                 writer.add(record)
@@ -219,18 +225,18 @@ def _write(derivation: Derivation, storage: Storage, items: list[_Item], target:
     return write_shard(target, key, fill)
 
 
-def _read(storage: Storage, items: list[_Item], hp: HParams) -> Iterator[Record]:
-    for shard, own in groupby(items, key=lambda item: item.shard):
+def _read(storage: Storage, places: list[_Place], hp: HParams) -> Iterator[Record]:
+    for shard, own in groupby(places, key=lambda place: place.shard):
         path = storage.path(shard)
         with naming_storage_errors(f"Can't read {path}", "Every worker must see it."), storage.open(shard) as file:
             size = storage.size(shard)
-            for item in own:
-                start = file.seek(item.offset - tfrecord.HEADER_BYTES)
+            for place in own:
+                start = file.seek(place.offset - tfrecord.HEADER_BYTES)
                 try:
                     stored = named(example.split(next(tfrecord.payloads(file, size - start))[0])[0])
-                    if stored["uid"].tobytes().decode(errors="replace") != item.uid:
+                    if stored["uid"].tobytes().decode(errors="replace") != place.uid:
                         raise DamagedRecordsError("another record is in its place")
                 except DamagedRecordsError as error:
-                    raise DamagedRecordsError(f"{path}, record {item.uid!r}: {error}. Run `tfaudio verify`.") from None
+                    raise DamagedRecordsError(f"{path}, record {place.uid!r}: {error}. Run `tfaudio verify`.") from None
                 features = {name: piece.value for name, piece in stored.items() if name != NOTES_KEY}
-                yield Record(hp, features, notes={**notes_of(stored), **item.notes})
+                yield Record(hp, features, notes={**notes_of(stored), **place.notes})

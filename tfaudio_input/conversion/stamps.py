@@ -5,7 +5,7 @@ It is a cache beside the records: without it an append is slower, and no less ri
 
 import contextlib
 import os
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 
 import numpy as np
 import xxhash
@@ -21,10 +21,6 @@ STAMPS_NAME = ".stamps"
 UNKNOWN, MISSING = 0, 1  # In place of a stamp.
 _HEAD = b"tfaudio stamps\n"
 _ROW = np.dtype([("uid_hash", "<u8"), ("audio_hash", "<u8"), ("files", "<u8"), ("content", "<u8")])
-
-
-def uid_hashes(uids: Iterable[str]) -> np.ndarray:
-    return np.array([xxhash.xxh3_64_intdigest(uid.encode(errors="backslashreplace")) for uid in uids], np.uint64)
 
 
 def files_stamp(utterance: Utterance) -> int:

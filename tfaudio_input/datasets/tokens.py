@@ -142,9 +142,8 @@ def _joined_symbols(store: Store) -> tuple[TextEncoder | None, np.ndarray | None
     id_of = {symbol: number for number, symbol in enumerate(tokens, FIRST_TOKEN_ID)}
     new_ids = np.zeros((len(store.folders), max(len(each.symbols) for each in encoders.values())), np.int32)
     for number, each in encoders.items():
-        new_ids[number, FIRST_TOKEN_ID : len(each.symbols)] = [
-            id_of[symbol] for symbol in each.symbols[FIRST_TOKEN_ID:]
-        ]
+        joined_ids = [id_of[symbol] for symbol in each.symbols[FIRST_TOKEN_ID:]]
+        new_ids[number, FIRST_TOKEN_ID : len(each.symbols)] = joined_ids
     return dataclasses.replace(first, symbols=with_pad_and_end(tokens)), new_ids
 
 
@@ -189,10 +188,8 @@ def _tokenised(store: Store, tokenizer: OwnTokenizer) -> Tokens:
     if len(store) >= MIN_CACHED_RECORDS and (definition := tokenizer.definition()):
         with_text = np.flatnonzero(store.has(TEXT))
         sample = part(with_text[:: max(len(with_text) // _SAMPLED_TEXTS, 1)])[0]
-        key = [
-            definition,
-            sample.tolist(),
-        ]  # Options such as add_bos are no part of a definition, but show in any text.
+        # Options such as add_bos are no part of a definition, but show in any text.
+        key = [definition, sample.tolist()]
     table, _ = _table(store, key, lambda: (TokenTable.joined(map(part, _runs(store))), None))
     count = 0 if tokenizer.unknown_id is None else table.count(tokenizer.unknown_id)
     return Tokens(table, {"<unk>": count} if count else {}, tokenizer=tokenizer)

@@ -213,9 +213,9 @@ class TTSFields:
             names = [name for name in dict.fromkeys([*schema, *spectrograms]) if "/" not in name]
             if not any(name in schema for name in SPECTROGRAMS):
                 names.remove(WAVEFORM)  # It is stored in their stead.
-            for name in set(names).intersection(_RESERVED_KEYS):
+            if taken := sorted(set(names).intersection(_RESERVED_KEYS)):
                 raise SettingsError(
-                    f"The stored field {name!r} has the name of a batch key. Leave it out with fields=."
+                    f"The stored field {taken[0]!r} has the name of a batch key. Leave it out with fields=."
                 )
         else:
             names = [name for name in listed if name in schema or name not in _MADE_KEYS]

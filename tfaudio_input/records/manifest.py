@@ -11,12 +11,12 @@ from tfaudio_input.records.schema import Field
 from tfaudio_input.records.storage import Storage
 from tfaudio_input.settings import HParams
 from tfaudio_input.settings.manifest_file import MANIFEST_NAME, decode_manifest, encode_manifest
+from tfaudio_input.text.probes import Probes
 
 FORMAT_VERSION = 2
 MAX_MANIFEST_BYTES = 1 << 28
 
 Count = Annotated[int, msgspec.Meta(ge=0, le=2**62)]
-Probes = dict[str, list[int]]  # Text to a tokenizer's ids for it.
 
 
 @dataclass(frozen=True)

@@ -7,6 +7,7 @@ from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
+import xxhash
 
 from tfaudio_input.errors import BadInputError, SettingsError, suggest
 from tfaudio_input.records.copies import NO_COPIES, Copies, equal_arrays, equal_hashes
@@ -39,6 +40,11 @@ class Places(NamedTuple):
     starts: np.ndarray
     sizes: np.ndarray
     hashes: np.ndarray
+
+
+def uid_hashes(uids: Iterable[str]) -> np.ndarray:
+    """uint64 [uids], as in the column "uid_hash"."""
+    return np.array([xxhash.xxh3_64_intdigest(uid.encode(errors="backslashreplace")) for uid in uids], np.uint64)
 
 
 class Store:
@@ -114,6 +120,13 @@ class Store:
             if held := [self.places(name).hashes for name in names if name in self.schema]:
                 hashes.append(np.add.reduce(held) * has_audio)
         return equal_arrays(hashes, self.folder_of)
+
+    @cached_property
+    def by_uid_hash(self) -> tuple[np.ndarray, np.ndarray]:
+        """The rows in the order of their uids' hashes, and those hashes, to search among."""
+        hashes = self.column("uid_hash")
+        order = np.argsort(hashes, kind="stable")
+        return order, hashes[order]
 
     def field(self, name: str) -> Field:
         if name not in self.schema:

@@ -9,9 +9,9 @@ from collections.abc import Mapping
 from itertools import combinations
 
 from tfaudio_input.errors import SettingsError
-from tfaudio_input.records.manifest import Manifest, Probes
+from tfaudio_input.records.manifest import Manifest
 from tfaudio_input.text import TextEncoder, Tokenizer
-from tfaudio_input.text.probes import check_probes, ids_by_text, probes_difference
+from tfaudio_input.text.probes import Probes, check_probes, ids_by_text, probes_difference
 
 # Short texts suit tokenizers that fail on unknown input, and rare words tell vocabularies of different sizes apart.
 PROBE_TEXTS = (

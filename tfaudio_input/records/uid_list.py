@@ -9,10 +9,9 @@ from typing import NamedTuple
 from unicodedata import normalize
 
 import numpy as np
-from xxhash import xxh3_64_intdigest
 
 from tfaudio_input.errors import CorpusError, SettingsError
-from tfaudio_input.records.store import Store
+from tfaudio_input.records.store import Store, uid_hashes
 from tfaudio_input.textfile import filled_lines, read_text
 
 _SEPARATORS = "\t,;|"
@@ -66,11 +65,11 @@ class _Finder:
         self._taken = [self._hashes[:0]]
 
     def has(self, uids: Iterable[str]) -> np.ndarray:
-        return _is_among(_hashed(uids), self._hashes)
+        return _is_among(uid_hashes(uids), self._hashes)
 
     def take(self, entries: Lines) -> Lines:
         """Notes those that are uids, and returns the others."""
-        hashes = _hashed(uid for _, uid in entries)
+        hashes = uid_hashes(uid for _, uid in entries)
         found = _is_among(hashes, self._hashes)
         self._taken.append(hashes[found])
         return [entries[i] for i in np.flatnonzero(~found).tolist()]
@@ -125,16 +124,14 @@ def _first_cells(path: str, lines: Lines, finder: _Finder) -> Lines:
         if (cells := list(filter(None, cells))) and not _HEADER.fullmatch(cells[0]):
             entries.append((number, cells[0]))
             notes += [(number, cell.strip("\"'")) for cell in cells[1:2]]
-    for i in np.flatnonzero(finder.has(note for _, note in notes))[:1]:
+    is_uid = finder.has(note for _, note in notes)
+    if is_uid.any():
+        number, uid = notes[is_uid.argmax()]
         raise SettingsError(
-            f"{path}, line {notes[i][0]}: the uid {notes[i][1]!r} is not at the start of its line. "
+            f"{path}, line {number}: the uid {uid!r} is not at the start of its line. "
             "Give one uid per line, or a header that names one column uid."
         )
     return entries
-
-
-def _hashed(uids: Iterable[str]) -> np.ndarray:
-    return np.array([xxh3_64_intdigest(uid.encode(errors="replace")) for uid in uids], np.uint64)
 
 
 def _is_among(hashes: np.ndarray, ordered: np.ndarray) -> np.ndarray:

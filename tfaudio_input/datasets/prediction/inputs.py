@@ -56,7 +56,9 @@ class Inputs:
             lengths = self.whole.key_lengths.get(key, data.true_lengths(key, "all"))
             if lengths is not None or None in shape:
                 axis = time_axis(len(shape))
-                axis = 1 + (shape.index(None) if None in shape and shape[axis] is not None else axis)
+                if None in shape and shape[axis] is not None:
+                    axis = shape.index(None)
+                axis += 1  # For the batch's own.
                 declared = model.declared_input(name) or ()
                 self.timed[key] = Timed(axis, lengths, declared[axis] if axis < len(declared) else None)
         self._varying = [key for key, timed in self.timed.items() if None in outputs[key].shape or self.whole.windows]
@@ -75,15 +77,17 @@ class Inputs:
     def pad_as_declared(self, rows: np.ndarray) -> None:
         """Pads to the model's length from now on, where it has one."""
         for key in [key for key in self._varying if self.timed[key].declared]:
-            lengths, size = self.record_lengths(key), self.timed[key].declared or 0
-            if self.timed[key].lengths is not None and lengths[longest := rows[lengths[rows].argmax()]] > size:
+            lengths, size = self.timed[key].lengths, self.timed[key].declared or 0
+            if lengths is None:
+                continue
+            longest = rows[lengths[rows].argmax()]
+            if lengths[longest] > size:
                 raise SettingsError(
                     f"The model takes {size:,} steps of {key}, and {self.data.store.uid(longest)!r} has "
                     f"{lengths[longest]:,}. Declare that axis of its Input as None, or leave out what is longer."
                 )
-            if self.timed[key].lengths is not None:
-                self._fixed |= {axis: size for axis, own in self.whole.lengths.items() if np.array_equal(own, lengths)}
-                self._varying.remove(key)
+            self._fixed |= {axis: size for axis, own in self.whole.lengths.items() if np.array_equal(own, lengths)}
+            self._varying.remove(key)
 
     def groups_of_one_length(self, rows: np.ndarray) -> list[np.ndarray]:
         """The rows from the longest to the shortest, cut wherever the length of any input changes."""

@@ -48,9 +48,10 @@ class _Cut(NamedTuple):
 def whole_results(model: Model, inputs: Inputs, rows: np.ndarray, lengths: Lengths | None, pad: bool | None) -> Results:
     inputs.pad_as_declared(rows)
     groups = inputs.groups_of_one_length(rows)
-    cuts, objection = (
-        _trial(model, inputs, groups, lengths and functools.cache(lengths)) if inputs.timed else ([], None)
-    )
+    cuts: list[_Cut] = []
+    objection = None
+    if inputs.timed:
+        cuts, objection = _trial(model, inputs, groups, lengths and functools.cache(lengths))
     if pad and objection == _UNKNOWN_LENGTH:
         raise SettingsError(f"pad=True can't tell where the padding begins. {objection}.")
     threads = 1
@@ -136,9 +137,9 @@ def _trial(
     for number, row in enumerate(rows[:, 0]):
         alone, together = _row_of(trials[number], 0, cuts), trials[len(rows) + number // size]
         for exact, changed in zip(alone, _row_of(together, number % size, cuts), strict=True):
-            if (change := _change(exact, changed)) > TOLERANCE:
+            if (difference := _difference(exact, changed)) > TOLERANCE:
                 uid = inputs.data.store.uid(row)
-                return cuts, f"Padding changes the model's output for {uid!r} by {change:.2%}. {_REMEDY}"
+                return cuts, f"Padding changes the model's output for {uid!r} by {difference:.2%}. {_REMEDY}"
     return cuts, None
 
 
@@ -147,10 +148,10 @@ def _warn_of_lost_steps(alone: Sequence[_Run], cuts: Sequence[_Cut]) -> None:
     for run, (number, axis, key, mapped) in itertools.product(alone, cuts):
         length, size = run.lengths[key][0], run.outputs[number].shape[axis]
         if mapped and length == run.sizes[key] and mapped(length) < size:
-            message = (
-                "lengths gives %d for %d steps of %s, but without padding the model gives %d. The rest is cut off."
+            _log.warning(
+                "lengths gives %d for %d steps of %s, but without padding the model gives %d. The rest is cut off.",
+                *(mapped(length), length, key, size),
             )
-            _log.warning(message, mapped(length), length, key, size)
             return
 
 
@@ -189,7 +190,7 @@ def _whole_factor(inputs: list[int], outputs: list[int]) -> int | None:
     return factor if len(set(inputs)) > 1 and [factor * size for size in inputs] == outputs else None
 
 
-def _change(exact: np.ndarray, padded: np.ndarray) -> float:
+def _difference(exact: np.ndarray, padded: np.ndarray) -> float:
     """The largest difference, as a share of the largest value. Of probabilities, the small ones count alike."""
     if exact.dtype.kind in "OSU" or not exact.size:
         return float(not np.array_equal(exact, padded))

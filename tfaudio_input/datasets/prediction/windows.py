@@ -78,7 +78,8 @@ def _crop(inputs: Inputs, record: Batch, start: int, size: int, padded: int) -> 
 def _outputs(model: Model, inputs: Inputs, crops: Iterator[Batch], batch_size: int) -> Iterator[Sequence[np.ndarray]]:
     """Each window's. The batches run on from record to record, so that all have one shape."""
     while group := list(itertools.islice(crops, batch_size)):
-        filled = group + group[-1:] * (batch_size - len(group)) * model.compiles
+        fillers = batch_size - len(group) if model.compiles else 0
+        filled = group + group[-1:] * fillers
         batch = {key: np.concatenate([crop[key] for crop in filled]) for key in inputs.keys}
         outputs = model.run(inputs.arranged(batch), len(filled))
         yield from ([output[place] for output in outputs] for place in range(len(group)))
@@ -94,9 +95,10 @@ def _joined(parts: Sequence[np.ndarray], windows: CropCover, count: int, lengths
         return np.stack(parts)
     axis, steps = axes[0], shape[axes[0]]
     before, after = windows.before * steps // size, windows.after * steps // size
-    kept = [
-        part.swapaxes(0, axis)[before if number else 0 : steps - after if number < len(parts) - 1 else steps]
-        for number, part in enumerate(parts)
-    ]
+    kept = []
+    for number, part in enumerate(parts):  # Only the first window keeps the context before it, and the last that after.
+        start = before if number else 0
+        stop = steps - after if number < len(parts) - 1 else steps
+        kept.append(part.swapaxes(0, axis)[start:stop])
     end = int(lengths(np.int64(count))) if lengths else count * steps // size
     return np.concatenate(kept)[:end].swapaxes(0, axis)
