@@ -12,10 +12,14 @@ INTRODUCTION = """\
 
 <!-- Made by `make docs` from the docstrings. -->
 
-`help(name)` shows the same. The examples run in a folder that holds a corpus `LJSpeech-1.1` and its `records`. Those of
-a method go on from the example of its class. [Settings](settings.md) lists the settings.
+`help(name)` shows the same. The examples run in a folder that holds a small corpus `LJSpeech-1.1`, its `records` and
+its `TextGrids`, and a small corpus `EmoDB`. Those of a method go on from the example of its class.
+[Settings](settings.md) lists all settings.
 """
-_SECTION = re.compile(r"^(Args|Attributes|Returns|Yields|Raises|Example):\n((?:    .*\n|\n)*)", re.MULTILINE)
+FOR_NEW_JOBS = ("choose_rows", "plan_split", "outputs", "assemble")  # They come after what every user calls.
+_SECTION = re.compile(
+    r"^(Args|Attributes|Keys|Settings|Returns|Yields|Raises|Example):\n((?:    .*\n|\n)*)", re.MULTILINE
+)
 
 
 def public_names():
@@ -45,7 +49,8 @@ def public_members(kind):
         for name, member in vars(base).items():
             if not name.startswith("_") and _is_for_users(member):
                 members.setdefault(name, member)
-    return members
+    last = {name: members.pop(name) for name in FOR_NEW_JOBS if name in members}
+    return members | last
 
 
 def _is_for_users(member):
@@ -67,14 +72,18 @@ def docstring(value):
     return inspect.cleandoc(value.__doc__ or "").partition("\n\nSettings, by group")[0]
 
 
-def call(name, value):
-    """How it is called, without the types, which the docstring explains."""
+def signature(value):
+    """Without the types, which the docstring explains. None for an error or a property."""
     is_error = inspect.isclass(value) and issubclass(value, Exception)
     if is_error or isinstance(value, property | functools.cached_property):
-        return name
+        return None
     parameters = inspect.signature(_function_of(value)).parameters.values()
     untyped = [each.replace(annotation=each.empty) for each in parameters if each.name not in ("self", "cls")]
-    return name + re.sub(r"<[^>]*>", "...", str(inspect.Signature(untyped)))  # An object's repr holds its address.
+    return inspect.Signature(untyped)
+
+
+def call(name, value):
+    return name + re.sub(r"<[^>]*>", "...", str(signature(value) or ""))  # An object's repr holds its address.
 
 
 def markdown(text):

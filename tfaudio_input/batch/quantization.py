@@ -14,9 +14,22 @@ _MAX_IDENTITY_BINS = 4096  # A table of one-hots grows with the square of this.
 
 
 def quantize(samples: ArrayLike, bins: int = 256, quantization: Quantization = "mu_law") -> np.ndarray:
-    """Samples (clipped to ±1) to int32 codes below `bins`: round(μ (y + 1) / 2), with μ = bins − 1.
+    """Turns samples into WaveNet's integer codes, as `WaveNetDataSet` does.
 
-    For μ-law, y = sign(x) ln(1 + μ|x|) / ln(1 + μ). Otherwise y = x.
+    A code is round(μ (y + 1) / 2), with μ = bins − 1. For μ-law, y = sign(x) ln(1 + μ|x|) / ln(1 + μ). Otherwise y = x.
+
+    Args:
+        samples: Floats of any shape. They are clipped to ±1.
+        bins: The number of codes, as in the setting `output_bins`.
+        quantization: "mu_law" or "linear".
+
+    Returns:
+        int32 codes of the same shape, from 0 to `bins` − 1.
+
+    Example:
+        >>> from tfaudio_input import quantize
+        >>> quantize([-1, 0, 0.1, 1]).tolist()
+        [0, 128, 203, 255]
     """
     mu = bins - 1
     y = np.clip(np.asarray(samples, np.float64), -1, 1)
@@ -26,7 +39,21 @@ def quantize(samples: ArrayLike, bins: int = 256, quantization: Quantization = "
 
 
 def dequantize(codes: ArrayLike, bins: int = 256, quantization: Quantization = "mu_law") -> np.ndarray:
-    """Codes to the float32 samples in ±1 that they stand for."""
+    """Turns WaveNet's integer codes back into the samples that they stand for. It undoes `quantize`.
+
+    Args:
+        codes: Integers of any shape, from 0 to `bins` − 1. Of one-hot vectors, take `argmax(axis=-1)` first.
+        bins: The number of codes, as in the setting `output_bins`.
+        quantization: "mu_law" or "linear".
+
+    Returns:
+        float32 samples of the same shape, in ±1.
+
+    Example:
+        >>> from tfaudio_input import dequantize
+        >>> [round(sample, 2) for sample in dequantize([0, 128, 203, 255]).tolist()]
+        [-1.0, 0.0, 0.1, 1.0]
+    """
     mu = bins - 1
     y = 2 * np.asarray(codes, np.float64) / mu - 1
     if quantization == "mu_law":

@@ -38,24 +38,41 @@ def add_fields(
     encoding: str | None = None,
     overwrite: bool = False,
 ) -> Addition:
-    """Adds a table's columns to the records, all at once or not at all, without recomputing any feature.
+    """Adds labels, embeddings or alignments to finished records by uid, without recomputing any feature.
 
-    A record without a row gets a filler (zeros, or the uniform distribution) and a 0 in the field's mask.
-    Soft labels are merged by class name, and a record that has only a hard emotion gets one made from that.
+    Each column of the table becomes a field. All are added at once or not at all. A record without a row gets a filler
+    (zeros, or the uniform distribution) and a 0 in the field's mask, `<name>_mask`. Soft labels are merged by class
+    name, and a record that has only a hard emotion gets one made from that.
 
     Args:
-        path: The records folder.
+        path: The records folder. Whatever has it open must open it again afterwards.
         table: A CSV, TSV, JSON lines or .npz file with a uid column, or `{uid: {field: value}}`.
         alignments: In place of a table, a folder of TextGrids named by uid. Their phones replace `inputs`, and
             `durations` gives the frames of each.
         max_rejected: The share of records left without an alignment above which the call fails.
         encoding: The table's encoding, where it can't be recognised.
-        overwrite: Replace values that the records have. Those without a row keep theirs, and fillers are
-            replaced without it.
+        overwrite: Replace values that the records have. Those without a row keep theirs, and fillers are replaced
+            without it.
+
+    Returns:
+        A summary, which `print` shows in a few lines. It has the names of the `fields`, the number of records that were
+        `matched`, and the uids that are `not_in_table` and `not_in_records`. `rejected` lists the records without a
+        usable TextGrid, each with its `uid` and `reason`. `unchanged` says that the same values were there already.
+
+    Raises:
+        CorpusError: The table can't be read, has a bad value, or has none of the records' uids.
+        RecordsError: The records have one of the fields already, and `overwrite` is not set.
+        SettingsError: Both a table and alignments are given, or neither.
 
     Example:
-        add_fields("records", "emotions.csv")
-        print(add_fields("records", alignments="TextGrid"))
+        >>> from tfaudio_input import Records, add_fields
+        >>> added = add_fields("records", {"demo-001": {"snr": 20.0}, "demo-002": {"snr": 12.5}})
+        >>> added.fields, added.matched, len(added.not_in_table)
+        (['snr'], 2, 46)
+        >>> [(float(record["snr"]), float(record["snr_mask"])) for record in Records("records")[:3]]
+        [(20.0, 1.0), (12.5, 1.0), (0.0, 0.0)]
+        >>> add_fields("records", alignments="TextGrids").matched
+        48
     """
     workers = min(worker_count(None), MAX_THREADS)
     if alignments is not None:

@@ -58,22 +58,26 @@ def convert(
     replace: bool = False,
     tokenizer: Tokenizer | None = None,
 ) -> Summary:
-    """Converts a corpus into a records folder. Run again after a fault, it keeps the shards that were finished.
+    """Converts a corpus into a records folder, which the datasets read.
+
+    It decodes and resamples the audio, computes the features that `hp.store` names, and encodes the text. A bad row or
+    file is listed in the folder's rejected.tsv, and the others go on. Run again after a fault, it keeps the shards that
+    were finished. Run again on finished records, it only checks that they are of this corpus.
 
     Args:
-        corpus: A corpus's folder, table or archive, a Hugging Face dataset, your own `Utterance`s (or dicts of
-            their attributes), or a records folder.
+        corpus: A corpus's folder, table or archive, a Hugging Face dataset, your own `Utterance`s (or dicts of their
+            attributes), or a records folder.
         out: The records folder: a path or an fsspec URL. A dry run needs none.
         hp: The settings. By default, those of the records that are read or added to, or else the `emotion_tts` preset.
         format: The corpus's layout, where it can't be recognised.
         encoding: The encoding of its text files, where it can't be recognised.
-        columns: A name for each column of a list or table, as in "audio,speaker,_,text", where `_` leaves one out.
-            Or pairs for only some, as in "text=normalized,speaker=reader".
-        pattern: Takes labels from the audio's paths, as in "{split}/*/{speaker}/*.wav".
+        columns: A name for each column of a list or table, as in "audio,speaker,_,text", where `_` leaves one out. Or
+            pairs for only some, as in "text=normalized,speaker=reader".
+        pattern: Takes labels from the audio's paths, as in `"{split}/*/{speaker}/*.wav"`.
         speaker: The speaker of a corpus that has none.
         alignments: A folder of the Montreal Forced Aligner's TextGrids, named by uid. `inputs` then holds phones, and
             `durations` their frames.
-        where: With records as the corpus, those to copy, as for a dataset. So do the subset settings in `hp`.
+        where: With records as the corpus, chooses those to copy, as for a dataset. So do the subset settings in `hp`.
         dry_run: Only say what was understood. No audio is decoded, and nothing is written.
         workers: How many cores to use. By default, all.
         executor: Runs the shard tasks instead of this machine's cores. Its workers must see `corpus` and `out`.
@@ -84,13 +88,27 @@ def convert(
         tokenizer: Your own function from text to tokens or ids.
 
     Returns:
-        What was understood and written. Print it.
+        A summary, which `print` shows in a few lines. It has the folder's totals, as `records`, `hours`, `bytes` and
+        `shards`; the number of inputs that were `rejected`; and the `format` that was recognised. `splits`, `speakers`
+        and `classes` count records by name, `skipped` by reason, and `unknown_symbols` counts the characters that were
+        dropped. After an append it has `added` and `replaced`. `unchanged` says that there was nothing to do.
+
+    Raises:
+        CorpusError: The corpus can't be read, or more than `max_rejected` of it is bad.
+        RecordsError: `out` holds other records, or can't be written.
+        SettingsError: The arguments contradict each other.
 
     Example:
-        print(convert("recordings", pattern="{speaker}/*.wav", dry_run=True))
-        convert("recordings", "records", HParams.load("ge2e"), pattern="{speaker}/*.wav")
-        convert("more_recordings", "records", pattern="{speaker}/*.wav", append=True)
-        convert("records", "long_ones", where=lambda r: r.seconds > 3)
+        >>> from tfaudio_input import HParams, convert
+        >>> print(convert("EmoDB", dry_run=True))
+        Dry run: found 48 utterances. No audio was decoded, and nothing was written.
+          Layout: emodb
+          ...
+        >>> summary = convert("EmoDB", "speech", HParams.load("emotion"))
+        >>> summary.records, summary.rejected, summary.classes["angry"]
+        (48, 0, 12)
+        >>> convert("speech", "angry_speech", where={"emotion": "angry"}).records
+        12
     """
     check_max_rejected(max_rejected)
     check_modes(append=append, replace=replace, overwrite=overwrite)

@@ -36,27 +36,36 @@ def extract_features(
     dtype: Literal["float32", "float16"] = "float32",
     overwrite: bool = False,
 ) -> None:
-    """Stores the extractor's output for every record, labelled or not, as the field `name`.
+    """Runs your extractor, such as a pretrained encoder, once over the records, and stores its output as a field.
 
-    Run again after a fault, it keeps the shards that were finished, provided that the extractor's code is the same
-    and that it still gives the same values for a sample of their records. After an append, it fills in the new ones.
+    Every record gets it, labelled or not. Nothing is returned: read the field with `Records`, or have a dataset serve
+    it through the setting `features` or its argument `fields`.
+
+    Run again after a fault, it keeps the shards that were finished, provided that the extractor's code is the same and
+    that it still gives the same values for a sample of their records. After an append, it fills in the new ones.
 
     Args:
-        path: The records folder.
+        path: The records folder. Whatever has it open must open it again afterwards.
         name: The new field.
-        extractor: Takes one record's `source` and gives [dim], [time, dim] or [layers, time, dim].
-            With `batch_size`, it takes a padded batch and its lengths, and gives [batch, dim],
-            or a padded batch of the other shapes and their lengths in time.
-        source: The field to extract from. By default, the first that the records' setting `store` names.
-            With a list, the extractor takes each in turn: in a batch, an array and then its lengths, or a single
-            value alone. "speaker" and "emotion" give their ids.
+        extractor: Takes one record's `source` and gives [dim], [time, dim] or [layers, time, dim]. With `batch_size`,
+            it takes a padded batch and its lengths, and gives [batch, dim], or a padded batch of the other shapes and
+            their lengths in time.
+        source: The field to extract from. By default, the first that the records' setting `store` names. With a list,
+            the extractor takes each in turn: in a batch, an array and then its lengths, or a single value alone.
+            "speaker" and "emotion" give their ids.
         batch_size: The most records per call. None calls the extractor singly.
-        dtype: How to store the values. They are read as float32 either way.
+        dtype: How to store the values: "float32" or "float16". They are read as float32 either way.
         overwrite: Replace a field of that name, and keep nothing of an interrupted run.
 
+    Raises:
+        RecordsError: The records have a different field of that name, and `overwrite` is not set.
+        SettingsError: The name has a meaning of its own in records, or another argument is not valid.
+
     Example:
-        extract_features("records", "mean_mel", lambda mel: mel.mean(axis=0), source="mel")
-        extract_features("records", "predicted_mel", teacher_forced, source=["inputs", "mel"], batch_size=16)
+        >>> from tfaudio_input import Records, extract_features
+        >>> extract_features("records", "mean_mel", lambda mel: mel.mean(axis=0), source="mel")
+        >>> Records("records")["demo-001"]["mean_mel"].shape
+        (80,)
     """
     if dtype not in ("float32", "float16") or (batch_size is not None and batch_size < 1):
         raise SettingsError(f"Give dtype float32 or float16 and a batch_size of at least 1, not {dtype}, {batch_size}.")

@@ -27,12 +27,11 @@ def load_audio(
     channel: int | None = None,
     as_stored: bool = False,
 ) -> np.ndarray:
-    """The samples that conversion makes features from: decoded, mixed down and resampled as `hp` asks.
-
-    Damaged audio raises the error with which conversion would reject it. Silence is returned like any other audio.
+    """Reads one recording as conversion does: decoded, mixed down and resampled. It is for inference on new audio.
 
     Args:
         path: A file in any format that conversion reads, such a file's bytes, or `(samples, rate)`.
+        hp: The settings that the model was trained with.
         start: Where to begin, in seconds.
         end: Where to stop, in seconds. None is the file's end.
         channel: The one channel to take, counted from 0. None takes all.
@@ -42,9 +41,15 @@ def load_audio(
     Returns:
         float32 [samples] at `hp.sample_rate`, or [samples, 2] if `hp.channels` is 2.
 
+    Raises:
+        BadInputError: The audio is missing or damaged, so that conversion would reject it. Silence is no error here.
+
     Example:
+        >>> from tfaudio_input import HParams, load_audio, spectrograms
         >>> hp = HParams.load("hifigan")
-        >>> mel = spectrograms(load_audio("hello.mp3", hp), hp)["mel_targets"]
+        >>> samples = load_audio("LJSpeech-1.1/wavs/demo-001.flac", hp, end=1.0)
+        >>> samples.shape, spectrograms(samples, hp)["mel_targets"].shape
+        ((22050,), (86, 80))
     """
     if not isinstance(hp, HParams):
         raise SettingsError(f"load_audio takes an HParams, and not {hp!r:.80}. Make one with HParams.load.")

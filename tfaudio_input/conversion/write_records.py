@@ -50,25 +50,43 @@ def write_records(
     replace: bool = False,
     tokenizer: Tokenizer | None = None,
 ) -> Summary:
-    """Writes one record per dict, one at a time.
+    """Writes arrays that you have computed yourself to a records folder, one record per dict.
 
-    Lengths are derived, `inputs` is made from `text` if it isn't given, and a missing `uid` is the position.
-    An example that was made from one of `Records` keeps that record's class names, symbols, masks and split.
+    Unlike `convert`, it decodes no audio and computes no features. Lengths are derived, `inputs` is made from `text` if
+    it isn't given, and a missing `uid` is the position. An example that was made from one of `Records` keeps that
+    record's class names, symbols, masks and split.
 
     Args:
-        examples: Dicts of the standard fields, "split", and your own: text, bytes, or numbers of any dtype and shape.
-            A soft label is a dict from class name to probability, or a vector.
+        examples: Dicts, which are read one at a time. The standard keys are "uid", "text", "speaker", "emotion",
+            "split", "waveform" [samples] in ±1, "mel_targets" and "linear_targets" [frames, bands], "inputs" [symbols]
+            and `"stem_<name>"` [samples, channels]. Your own may hold text, bytes, or numbers of any dtype and shape. A
+            soft label is a dict from class name to probability, or a vector.
         out: The records folder: a path or an fsspec URL.
-        hp: The settings that the arrays were made with. By default, those of the records that are added to or
-            copied from, or else the `emotion_tts` preset.
-        max_rejected: The share of bad examples above which the call fails.
+        hp: The settings that the arrays were made with. By default, those of the records that are added to or copied
+            from, or else the `emotion_tts` preset.
+        max_rejected: The share of bad examples above which the call fails. They are listed in rejected.tsv.
         overwrite: Replace finished records. They stay whole until the new ones are.
         append: Add the examples whose `uid` the records lack. One whose text or audio has changed is refused.
         replace: With `append`, replace those records instead, and let soft labels take new classes.
         tokenizer: Your own function from text to tokens or ids.
 
+    Returns:
+        A summary like that of `convert`, with the totals `records`, `hours`, `bytes`, `shards` and `rejected`.
+
+    Raises:
+        CorpusError: More than `max_rejected` of the examples are bad.
+        RecordsError: `out` holds records, and neither `append` nor `overwrite` is set.
+        SettingsError: An example is no dict, or lacks the uid that an append needs.
+
     Example:
-        write_records((record for record in Records("all") if record["speaker"] == "ann"), "ann")
+        >>> import numpy as np
+        >>> from tfaudio_input import HParams, Records, write_records
+        >>> seconds = np.arange(16000) / 16000
+        >>> tones = ({"uid": f"{hz} Hz", "waveform": np.sin(2 * np.pi * hz * seconds) / 2} for hz in (220, 440))
+        >>> write_records(tones, "tones", HParams.load("wavenet")).records
+        2
+        >>> Records("tones")["440 Hz"]["waveform"].shape
+        (16000,)
     """
     check_max_rejected(max_rejected)
     check_modes(append=append, replace=replace, overwrite=overwrite)

@@ -39,18 +39,36 @@ _log = logging.getLogger("tfaudio_input")
 
 
 class ASRDataSet(DataSet):
-    """Padded batches of like length.
+    """Speech and its tokens for speech recognition, in padded batches of like length. Presets: `asr` and `whisper`.
 
-    Keys: `uid`; `text`, as the corpus has it; `features`, [batch, frames, bands] or [batch, samples]; `lengths` in
-    time; `tokens`, int32 [batch, tokens] padded with `pad_id`; and `token_lengths`. With `subsampling`, `keras` and
-    `generator` give as `y` what `layers.CTCLoss` takes.
+    `train()` and `valid()` give dicts as a `tf.data.Dataset`, and `batches(split)` the same as NumPy arrays.
+    `keras(split)` and `generator(split)` give tuples for `model.fit`. By default `x` is `features` and `y` is `tokens`.
+    With `subsampling` or `output_lengths`, `y` is what `layers.CTCLoss` takes.
+
+    Keys:
+        features: float32 [batch, frames, bands], or [batch, samples] for waveforms.
+        lengths: int32 [batch], the real frames or samples.
+        tokens: int32 [batch, tokens], padded with `pad_id`. Characters get no end id.
+        token_lengths: int32 [batch], the real tokens.
+        uid, text: Strings [batch]. The text is as the corpus has it.
+
+    Settings:
+        features: What to serve: "mel", "waveform" or a stored field of yours.
+        batch_size, max_batch_frames: The rows of a batch, or in their place a limit on rows × padded frames.
+        min_seconds, max_seconds: Leave out shorter and longer utterances.
+        subsampling: The frames per output of a CTC model. Utterances that it couldn't align are dropped and counted.
+        pad_id, pad_to_seconds: The id that pads `tokens`, and one length for all rows, as Whisper needs.
 
     Args:
+        hp: The settings, as an `HParams`.
+        path: A records folder; a list of them, to join; or `{folder: weight}`, to mix.
         tokenizer: A SentencePiece processor, a Hugging Face tokenizer, or a function from the stored text to ids.
             Without one, the tokens are characters.
-        fields: Stored fields to serve as well.
-        output_lengths: In place of `subsampling`, a function from an array of lengths to those of a CTC model's
-            output, such as `lambda samples: (samples - 80) // 320` for wav2vec 2.0.
+        fields: Stored fields to serve as well, each under its own name.
+        transforms: Augmentation and normalisation, from `tfaudio_input.transforms`. They replace those in `hp`.
+        where: Keeps only some records, as in `lambda r: r.seconds > 3` or `{"speaker": "anna"}`.
+        output_lengths: In place of `subsampling`, a function from an array of lengths to those of a CTC model's output,
+            such as `lambda samples: (samples - 80) // 320` for wav2vec 2.0.
 
     Attributes:
         blank_id: An id that no text has, for CTC's blank. With characters it is 0.
@@ -58,10 +76,18 @@ class ASRDataSet(DataSet):
         unknown_tokens: How often each unknown character was dropped, or the tokenizer gave its unknown token.
         token_table: The `ids`, `starts` and `lengths` of all records' tokens, as plain arrays.
 
+    Raises:
+        RecordsError: The records are missing, unfinished or damaged.
+        SettingsError: The settings contradict the records, or too few records are left for a batch.
+
     Example:
-        >>> data = ASRDataSet(HParams.load("asr", subsampling=2), "records")
-        >>> model.compile("adam", CTCLoss(data.blank_id))
-        >>> model.fit(data.keras(), steps_per_epoch=data.steps_per_epoch, shuffle=False)
+        >>> from tfaudio_input import ASRDataSet, HParams, convert
+        >>> hp = HParams.load("asr", batch_size=4, subsampling=2)
+        >>> _ = convert("LJSpeech-1.1", "speech", hp)
+        >>> data = ASRDataSet(hp, "speech")
+        >>> batch = next(data.batches("all"))
+        >>> batch["features"].shape, batch["lengths"].tolist(), batch["tokens"].shape
+        ((4, 206, 80), [206, 200, 183, 200], (4, 35))
     """
 
     setting_groups = ("bucket", "asr")
@@ -111,7 +137,15 @@ class ASRDataSet(DataSet):
         self.rows["all"] = features.servable(self.rows["all"])
 
     def text_encoder(self) -> TextEncoder:
-        """What gives the characters their ids. `save` it beside the model. Its `encode` adds an end id, unlike here."""
+        """The `TextEncoder` of the characters, to `save` beside the model. Its `encode` adds an end id, unlike here.
+
+        Raises:
+            SettingsError: The tokens are a tokenizer's own ids.
+
+        Example:
+            >>> data.text_encoder().decode(batch["tokens"][0])
+            'the kettle began to sing at dawn.'
+        """
         if self._tokens.encoder is None:
             raise SettingsError("These tokens are a tokenizer's own ids. Keep that tokenizer beside the model.")
         return self._tokens.encoder
@@ -120,11 +154,16 @@ class ASRDataSet(DataSet):
         """The text of one row of ids. Blanks, special tokens and negative ids are left out.
 
         Args:
+            ids: Integers [length]: a row of `tokens`, or a model's output.
             ctc: The ids are a CTC model's best for each output, so a run of one id counts once.
 
+        Raises:
+            BadInputError: `ids` is not one row of integers.
+
         Example:
-            >>> data.decode(batch["tokens"][0, : batch["token_lengths"][0]])
-            >>> data.decode(logits[0, : lengths[0] // hp.subsampling].argmax(axis=-1), ctc=True)
+            >>> ids = batch["tokens"][0, : batch["token_lengths"][0]]
+            >>> data.decode(ids), data.decode(ids[:3].repeat(2), ctc=True)
+            ('the kettle began to sing at dawn.', 'the')
         """
         row = np.asarray(ids)
         if row.ndim != 1 or (row.size and row.dtype.kind not in "iu"):
@@ -162,7 +201,17 @@ class ASRDataSet(DataSet):
         return np.stack([lengths, np.maximum(outputs, 0)])
 
     def output_lengths(self, lengths: ArrayLike) -> np.ndarray:
-        """For a batch's `lengths`, the outputs of the CTC model that count."""
+        """For a batch's `lengths`, the outputs of the CTC model that are no padding, as int32 [batch].
+
+        It looks them up, so it is exact only for lengths that these records have.
+
+        Raises:
+            SettingsError: The dataset has neither `subsampling` nor `output_lengths`.
+
+        Example:
+            >>> data.output_lengths(batch["lengths"]).tolist()
+            [103, 100, 91, 100]
+        """
         self._check_knows_outputs()
         known, outputs = np.asarray(self._ctc_lengths)
         return outputs[known.searchsorted(lengths, "right") - 1].astype(np.int32)

@@ -17,64 +17,129 @@ if TYPE_CHECKING:
 
 
 class DataSet(StreamSource):
-    """The surface that all jobs share.
+    """The base class of every dataset. It gives a job's batches to `tf.data`, Keras and NumPy.
+
+    Open one of its subclasses, such as `TFDataSet`, and call one of these:
+
+    - `train`, `epoch`, `valid`, `test` and `all` give dicts as a `tf.data.Dataset`, and `batches` as NumPy arrays.
+    - `keras`, `generator` and `distribute` give tuples for `model.fit`.
+    - `streaming` and `streaming_keras` give dicts and tuples from TensorFlow ops alone.
+    - `predict` runs a model over whole records.
+
+    A split is "train", "valid", "test" or "all". Training has no end, and the others are one pass. A training batch
+    depends only on the records, the settings and its step, so a run can resume at any step, on any number of ranks.
+
+    To write a new job, subclass it: `choose_rows` has a whole example.
 
     Args:
-        hp: The settings. `batch_size` counts all ranks together.
+        hp: The settings, as an `HParams`. `batch_size` counts all ranks together.
         path: A records folder; a list of them, to join; or `{folder: weight}`, to mix.
-        transforms: Augmentation and normalisation, from `tfaudio_input.transforms`. They replace the settings' own.
+        transforms: Augmentation and normalisation, from `tfaudio_input.transforms`. They replace those in `hp`.
+        where: Keeps only some records, in every split. It is a dict such as `{"speaker": "anna"}`, or a function such
+            as `lambda r: r.seconds > 3`. That gets `uid`, `speaker`, `emotion`, `seconds`, `folder` and each scalar
+            field as arrays with a value per record, and returns a mask.
 
     Attributes:
+        hp: The settings.
+        rows: For each split, the positions of its records.
+        selection: What was kept and dropped. Print it for the counts; its `dropped` has them by reason.
         fields: What the job can serve: the stored fields, and spectrograms that are computed from the waveforms.
+        default_x, default_y: The keys that `keras` gives if none are named.
+
+    Raises:
+        RecordsError: The records are missing, unfinished or damaged.
+        SettingsError: The settings contradict the records, or too few records are left for a batch.
+
+    Example:
+        >>> from tfaudio_input import HParams, TFDataSet
+        >>> hp = HParams.load("records", batch_size=4)
+        >>> data = TFDataSet(hp, "records")
+        >>> print(data.selection)
+        Records: 43 train, 5 valid, 0 test.
     """
 
     def train(
         self, start_step: Start = 0, rank: int = 0, world_size: int = 1, *, executor: Executor | None = None
     ) -> "tf.data.Dataset":
-        """Endless batches as dicts. Rank r gets the r-th slice of each.
+        """Training batches without end, as a `tf.data.Dataset` of dicts. They are shuffled, batched and augmented.
 
         Args:
-            start_step: A step, or what `state` returned.
-            executor: Makes the batches in place of this process's threads: any `concurrent.futures.Executor`, or a
-                Dask `Client`. They are the same batches in the same order. Every view takes it.
+            start_step: The step to begin with, counted from 0, or what `state` returned.
+            rank, world_size: This process gets slice `rank` of `world_size` equal slices of each batch.
+            executor: Makes the batches in place of this process's threads: any `concurrent.futures.Executor`, or a Dask
+                `Client`. They are the same batches in the same order.
+
+        Raises:
+            SettingsError: `world_size` doesn't divide the batch, or the state is of other records or settings.
 
         Example:
-            >>> with loky.ProcessPoolExecutor(16) as pool:
-            ...     for batch in data.train(executor=pool).take(1000):
-            ...         train_step(batch)
+            >>> for batch in data.train(rank=0, world_size=2).take(2):
+            ...     print(batch["mel_targets"].shape)
+            (2, ..., 80)
+            (2, ..., 80)
         """
         return streams.as_dataset(self._served("train", None, start_step, [rank], world_size, executor))
 
     def epoch(
         self, number: int, rank: int = 0, world_size: int = 1, *, executor: Executor | None = None
     ) -> "tf.data.Dataset":
-        """The `steps_per_epoch` batches of one epoch of `train`.
+        """One epoch of `train`, as a finite `tf.data.Dataset` of `steps_per_epoch` dicts.
 
         Args:
-            number: Counted from 0.
+            number: The epoch, counted from 0.
+            rank, world_size: This process gets slice `rank` of `world_size` equal slices of each batch.
+            executor: Makes the batches, as for `train`.
 
         Example:
-            >>> for number in range(10):
-            ...     for batch in data.epoch(number):
-            ...         train_step(batch)
+            >>> sum(1 for batch in data.epoch(3))
+            10
         """
         steps = self.steps_per_epoch
         first = whole_number(number, "epoch") * steps
         return streams.as_dataset(self._served("train", None, first, [rank], world_size, executor, count=steps))
 
     def valid(self, rank: int = 0, world_size: int = 1, *, executor: Executor | None = None) -> "tf.data.Dataset":
-        """The same finite batches on every pass.
+        """One pass over the validation split, as a `tf.data.Dataset` of dicts. It is unaugmented and always the same.
 
-        The last is short. With several ranks or `max_shapes` it is filled up instead, with rows whose `weights` is 0.
+        Its batches have one more key, `weights`: float32 [batch], 1 for a real row. The last batch is short. With
+        several ranks or `max_shapes` it is filled up instead, with rows whose `weights` is 0.
+
+        Args:
+            rank, world_size: This process gets slice `rank` of `world_size` equal slices of each batch.
+            executor: Makes the batches, as for `train`.
+
+        Example:
+            >>> [batch["weights"].numpy().tolist() for batch in data.valid()]
+            [[1.0, 1.0, 1.0, 1.0], [1.0]]
         """
         return streams.as_dataset(self._served("valid", None, 0, [rank], world_size, executor))
 
     def test(self, rank: int = 0, world_size: int = 1, *, executor: Executor | None = None) -> "tf.data.Dataset":
-        """Like `valid`, for the corpus's test split."""
+        """Like `valid`, for the corpus's own test split. It is empty if the corpus has none.
+
+        Args:
+            rank, world_size: This process gets slice `rank` of `world_size` equal slices of each batch.
+            executor: Makes the batches, as for `train`.
+
+        Example:
+            >>> list(data.test())
+            []
+        """
         return streams.as_dataset(self._served("test", None, 0, [rank], world_size, executor))
 
     def all(self, rank: int = 0, world_size: int = 1, *, executor: Executor | None = None) -> "tf.data.Dataset":
-        """Like `valid`, for every record, unfiltered and in order."""
+        """Like `valid`, for the records of all splits in stored order.
+
+        The job's filters don't act on it, but `where` and the subset settings do.
+
+        Args:
+            rank, world_size: This process gets slice `rank` of `world_size` equal slices of each batch.
+            executor: Makes the batches, as for `train`.
+
+        Example:
+            >>> next(iter(data.all()))["uid"].numpy().tolist()
+            [b'demo-001', b'demo-002', b'demo-003', b'demo-004']
+        """
         return streams.as_dataset(self._served("all", None, 0, [rank], world_size, executor))
 
     def batches(
@@ -86,7 +151,19 @@ class DataSet(StreamSource):
         *,
         executor: Executor | None = None,
     ) -> Iterator[Batch]:
-        """The dicts of `train`, `valid`, `test` or `all` as NumPy arrays, without TensorFlow."""
+        """The dicts of `train`, `valid`, `test` or `all` as NumPy arrays, without TensorFlow. Strings come as bytes.
+
+        Args:
+            split: "train", which has no end, or "valid", "test" or "all", which are one pass.
+            start_step: The step to begin with, or what `state` returned.
+            rank, world_size: This process gets slice `rank` of `world_size` equal slices of each batch.
+            executor: Makes the batches, as for `train`.
+
+        Example:
+            >>> batch = next(data.batches("all"))
+            >>> batch["mel_targets"].shape, batch["spec_lengths"].tolist()
+            ((4, 165, 80), [165, 162, 147, 162])
+        """
         return generate(self._served(split, None, start_step, [rank], world_size, executor))
 
     def keras(
@@ -101,17 +178,31 @@ class DataSet(StreamSource):
         world_size: int = 1,
         executor: Executor | None = None,
     ) -> "tf.data.Dataset":
-        """Numeric tuples for `model.fit`, on any backend: (x, y), and sample weights if named or if a pass is finite.
+        """Batches for `model.fit` and `model.evaluate` on any Keras backend, as a `tf.data.Dataset` of tuples.
 
-        A finite pass gives padding and filler rows no weight, so Keras's loss doesn't depend on the batch size.
+        A tuple is `(x, y)`, with sample weights as a third item if they are named or the pass is finite. A finite pass
+        gives padding and filler rows no weight, so Keras's loss doesn't depend on the batch size.
 
         Args:
-            x, y: A key, a list of keys (giving a dict), or a mapping from your model's names to keys.
+            split: "train", which has no end, so that `fit` needs `steps_per_epoch`; or "valid", "test" or "all".
+            x, y: A key, which gives an array; a list of keys, which gives a dict; or a mapping from your model's names
+                to keys. By default, the job's `default_x` and `default_y`.
             sample_weight: A key that weighs every target, or a mapping from names in `y` to keys.
+            start_step: The step to begin with, or what `state` returned.
+            rank, world_size: This process gets slice `rank` of `world_size` equal slices of each batch.
+            executor: Makes the batches, as for `train`.
+
+        Raises:
+            SettingsError: A key is unknown or holds text, or the split is empty.
 
         Example:
+            >>> import keras
+            >>> model = keras.Sequential([keras.Input((None, 80)), keras.layers.Dense(1025)])
+            >>> model.compile("adam", "mae")
             >>> train, valid = (data.keras(split, x="mel_targets", y="linear_targets") for split in ("train", "valid"))
-            >>> model.fit(train, steps_per_epoch=data.steps_per_epoch, validation_data=valid, shuffle=False)
+            >>> steps = data.steps_per_epoch
+            >>> list(model.fit(train, steps_per_epoch=steps, validation_data=valid, shuffle=False, verbose=0).history)
+            ['loss', 'val_loss']
         """
         stream = self._served(split, (x, y, sample_weight), start_step, [rank], world_size, executor)
         return streams.as_keras_dataset(stream)
@@ -128,9 +219,17 @@ class DataSet(StreamSource):
         world_size: int = 1,
         executor: Executor | None = None,
     ) -> Iterator[tuple]:
-        """The tuples of `keras` as NumPy arrays, without TensorFlow. Every split repeats without end.
+        """The tuples of `keras` as an iterator of NumPy arrays, without TensorFlow. Every split repeats without end.
 
-        Where Keras is imported, a finite split's is also a `keras.utils.PyDataset` of one pass.
+        Where Keras is imported, a finite split's iterator is also a `keras.utils.PyDataset` of one pass.
+
+        Args:
+            split, x, y, sample_weight, start_step, rank, world_size, executor: As for `keras`.
+
+        Example:
+            >>> mel, linear, weights = next(data.generator("all", x="mel_targets", y="linear_targets"))
+            >>> mel.shape, linear.shape, weights.shape
+            ((4, 165, 80), (4, 165, 1025), (4, 165))
         """
         stream = self._served(split, (x, y, sample_weight), start_step, [rank], world_size, executor)
         return generate(stream) if stream.count is None else streams.repeating(stream)
@@ -146,7 +245,20 @@ class DataSet(StreamSource):
         start_step: Start = 0,
         executor: Executor | None = None,
     ) -> "tf.distribute.DistributedDataset":
-        """The tuples of `keras`, each replica of `strategy` getting its slice. A worker reads only its own."""
+        """The tuples of `keras` as a `tf.distribute.DistributedDataset`, for several devices or workers.
+
+        Args:
+            strategy: A `tf.distribute.Strategy`. Each of its replicas gets a slice of each batch, and a worker reads
+                only those of its own.
+            split, x, y, sample_weight, start_step, executor: As for `keras`.
+
+        Example:
+            >>> import tensorflow as tf
+            >>> strategy = tf.distribute.OneDeviceStrategy("/cpu:0")
+            >>> mel, linear = next(iter(data.distribute(strategy, x="mel_targets", y="linear_targets")))
+            >>> mel.shape
+            TensorShape([4, ..., 80])
+        """
         replicas = strategy.num_replicas_in_sync
 
         def for_worker(context: "tf.distribute.InputContext") -> "tf.data.Dataset":
@@ -163,16 +275,20 @@ class DataSet(StreamSource):
         """The dicts of `train` or `valid` from TensorFlow ops alone, for a tf.data service or a remote TPU host.
 
         The records, keys and values are the same. Shards are read front to back, so the shuffle is partial and a run
-        can't resume at a step. It is for `TFDataSet`, `EmotionDataSet` and `ASRDataSet`, without transforms.
+        can't resume at a step. docs/streaming.md shows it with a service.
 
         Args:
+            split: "train", "valid", "test" or "all".
             epochs: Passes over the split. By default training has no end, and any other split has one.
             rank, world_size: Each rank reads its own shards, in batches of `batch_size / world_size`.
 
+        Raises:
+            SettingsError: The job is not `TFDataSet`, `EmotionDataSet` or `ASRDataSet`, or it needs Python for its
+                batches, as transforms do.
+
         Example:
-            >>> service = tf.data.experimental.service.distribute("distributed_epoch", "grpc://dispatcher:5050")
-            >>> for batch in data.streaming("train").apply(service):
-            ...     train_step(batch)
+            >>> sum(int(tf.reduce_sum(batch["weights"])) for batch in data.streaming("valid"))
+            5
         """
         from tfaudio_input.datasets.streaming import streaming  # It imports TensorFlow.
 
@@ -191,9 +307,14 @@ class DataSet(StreamSource):
     ) -> "tf.data.Dataset":
         """The tuples of `keras`, read as `streaming` reads.
 
+        Args:
+            split, epochs, rank, world_size: As for `streaming`.
+            x, y, sample_weight: As for `keras`.
+
         Example:
-            >>> train, valid = map(data.streaming_keras, ("train", "valid"))
-            >>> model.fit(train, steps_per_epoch=data.steps_per_epoch, validation_data=valid, shuffle=False)
+            >>> mel, linear = next(iter(data.streaming_keras(x="mel_targets", y="linear_targets")))
+            >>> linear.shape
+            TensorShape([4, ..., 1025])
         """
         from tfaudio_input.datasets.streaming import streaming  # It imports TensorFlow.
 
@@ -208,20 +329,23 @@ class DataSet(StreamSource):
         *,
         pad: bool | None = None,
     ) -> dict[str, Any]:
-        """The model's output for each whole record of a split, by uid, as NumPy arrays without padding.
-
-        Each record runs once and unaugmented, in batches of like length.
+        """Runs a model on each whole record of a split, once and unaugmented, in batches of like length.
 
         Args:
             model: A Keras model on any backend, or a function of a NumPy batch. It may give a dict or a list.
-            x: As for `keras`.
-            lengths: Maps the length of the first input in time to that of the output, where they differ.
+            split: "train", "valid", "test" or "all".
+            x: The model's inputs, as for `keras`.
+            lengths: Maps the length of the first input in time to that of the output, where they differ, as in
+                `lambda frames: (frames + 1) // 2`.
             pad: Whether records of different lengths may share a batch. By default they do if, in a trial on three
                 records, padding doesn't change the outputs.
 
+        Returns:
+            A dict from uid to that record's output, as NumPy arrays without padding, in the model's own structure.
+
         Example:
-            >>> logits = data.predict(model, "test", lengths=lambda frames: (frames + 1) // 2)
-            >>> logits["LJ001-0001"].shape
-            (416, 29)
+            >>> outputs = data.predict(model, x="mel_targets")
+            >>> len(outputs), outputs["demo-001"].shape
+            (48, (165, 1025))
         """
         return predict(self, model, split, x or self.default_x, lengths, pad)

@@ -35,19 +35,56 @@ KEYS = ("uid", "features", "lengths", "labels", "class_weights", "soft_labels", 
 
 
 class EmotionDataSet(DataSet):
-    """Padded batches of like length.
+    """Whole utterances with their emotion, in padded batches of like length. Presets: `emotion` and `ge2e`.
 
-    Keys: `uid`; `features`, [batch] × one of [samples], [dim], [time, dim] or [layers, time, dim]; `lengths` in
-    time (1 for [dim]); `labels`, which index `classes` (-1 for none, in the split "all"); `class_weights`, the weight
-    of each row's class; the stored soft labels with their masks; and `soft_labels` [batch, classes], the soft emotion
-    label over `classes`, with its mask.
+    `train()` and `valid()` give dicts as a `tf.data.Dataset`, and `batches(split)` the same as NumPy arrays.
+    `keras(split)` and `generator(split)` give tuples for `model.fit`. By default `x` is `features` and `y` is `labels`.
+
+    Keys:
+        features: float32 [batch, samples], [batch, dim], [batch, time, dim] or [batch, layers, time, dim].
+        lengths: int32 [batch], the real length in time. It is 1 for [batch, dim].
+        labels: int32 [batch], positions in `classes`. In the split "all", a record without one has -1.
+        class_weights: float32 [batch], the weight of each row's class.
+        soft_labels, soft_labels_mask: float32 [batch, classes], the soft emotion label over `classes`; and float32
+            [batch], 0 where there is none. The stored soft labels come too, under their own names.
+        uid: Strings [batch].
+
+    Settings:
+        features: What to serve: "waveform", "mel" or a stored field, such as one from `extract_features`.
+        batch_size: The rows of a batch.
+        label_map: Renames and merges classes, and drops those that it leaves out.
+        label_pattern, label_chars: Take the labels from the file names.
+        balance_classes: Repeats the rarer classes until all are served equally often.
+        split_by, valid_fraction, num_folds, fold: What validates. Both presets hold out a fifth of the speakers.
 
     Args:
-        extractor: Turns one utterance's features into others as batches are read. It is never called twice at once.
-            It runs after the transforms of waveforms, and before those of features.
+        hp: The settings, as an `HParams`.
+        path: A records folder; a list of them, to join; or `{folder: weight}`, to mix.
+        extractor: Turns one utterance's features into others as batches are read. It is never called twice at once. It
+            runs after the transforms of waveforms, and before those of features.
+        transforms: Augmentation and normalisation, from `tfaudio_input.transforms`. They replace those in `hp`.
         fields: Further stored fields to serve, such as "arousal". A record that lacks one is dropped and counted,
-            unless "arousal_mask" is named too. Likewise "labels_mask" keeps the records without an emotion.
-            If no record has an emotion, the fields are the default targets.
+            unless "arousal_mask" is named too. Likewise "labels_mask" keeps the records without an emotion. If no
+            record has an emotion, the fields are the default targets.
+        where: Keeps only some records, as in `lambda r: r.seconds > 3` or `{"speaker": "anna"}`.
+
+    Attributes:
+        classes: The names behind `labels`.
+
+    Raises:
+        RecordsError: The records are missing, unfinished or damaged.
+        SettingsError: The settings contradict the records, or too few records are left for a batch.
+
+    Example:
+        >>> from tfaudio_input import EmotionDataSet, HParams, convert
+        >>> hp = HParams.load("emotion", batch_size=4)
+        >>> _ = convert("EmoDB", "speech", hp)
+        >>> data = EmotionDataSet(hp, "speech")
+        >>> data.classes
+        ['neutral', 'angry', 'happy', 'sad']
+        >>> waveforms, labels = next(data.generator("train"))
+        >>> waveforms.shape, labels.shape
+        ((4, ...), (4,))
     """
 
     setting_groups = ("bucket", "emotion")
@@ -125,9 +162,15 @@ class EmotionDataSet(DataSet):
 
     @property
     def class_weights(self) -> dict[int, float]:
-        """For each class, rows / (classes × the class's rows), over what training serves.
+        """A dict from each label to its weight: rows / (classes × the class's rows), over what training serves.
 
-        `sample_weight="class_weights"` applies them in any view.
+        Give `keras` or `generator` `sample_weight="class_weights"` to apply them.
+
+        Example:
+            >>> merged = hp.replace(label_map={"neutral": "calm", "sad": "calm", "angry": "aroused"})
+            >>> uneven = EmotionDataSet(merged, "speech")
+            >>> uneven.classes, uneven.class_weights
+            (['aroused', 'calm'], {0: 1.5, 1: 0.75})
         """
         return dict(enumerate(self._class_weights[:-1].tolist()))
 

@@ -89,15 +89,41 @@ class Job(ABC):
 
     @abstractmethod
     def plan_split(self, split: str) -> Schedule:
-        """The plans for one of `SPLITS`."""
+        """A new job supplies this: the `Schedule` of `split`, which is "train", "valid", "test" or "all".
+
+        It chooses among `self.rows[split]`, as `random_crops` and `centre_crops` do. A plan must depend on nothing but
+        the index, the settings and the step. The job's filters don't act on the split "all".
+        """
 
     @abstractmethod
     def outputs(self, split: str) -> dict[str, Output]:
-        """Each key of a batch, with the shape of one row."""
+        """A new job supplies this: a dict from each key of the batches of `split` to its `Output`.
+
+        On any dataset, it tells the dtype and the shape of one row of each key, without reading a batch.
+        """
 
     @abstractmethod
     def assemble(self, plan: Plan, keys: Collection[str], assembler: TransformingAssembler) -> Batch:
-        """At least the given keys of the batch that `plan` describes."""
+        """A new job supplies this: it reads one batch. Several threads may call it at once.
+
+        `assembler` reads the records, checks their checksums, computes the spectrograms that aren't stored, and applies
+        the transforms:
+
+        - `assembler.cropped(name, plan.rows, plan.starts, length)` gives `length` samples or frames of a field from
+        each start on, as [batch, length, ...].
+        - `assembler.cropped_together(names, plan.rows, plan.starts, length)` gives a dict with the same stretch of
+        several fields. Starts and length count steps of the first, so name a spectrogram before "waveform".
+        - `assembler.padded(plan, names)` gives a dict of whole fields, padded to `plan.padded`.
+        - `assembler.uids(plan.rows)` gives the uids, and `assembler.is_training` says whether this is a training batch.
+
+        Args:
+            plan: The `Plan` of this rank's rows.
+            keys: The keys that the caller wants. Others need not be read.
+            assembler: See above.
+
+        Returns:
+            A dict with at least `keys`. Each is a NumPy array [batch, ...], as `outputs` declares it.
+        """
 
     def true_lengths(self, key: str, split: str) -> np.ndarray | None:
         """For a key that is padded in time, each record's length, so that a finite pass gives the padding no weight."""
@@ -128,7 +154,52 @@ class Job(ABC):
     def choose_rows(
         self, filters: Mapping[str, np.ndarray], *, valid_count: int | None = None, trains: bool = True
     ) -> None:
-        """Ends a job's constructor: filters and splits the records, and fails now if training would."""
+        """A new job ends its constructor with this: it filters and splits the records, and sets `rows` and `selection`.
+
+        Before that, `self.fields` tells what the records hold, without reading them:
+
+        - `require(names)` says which fields the job serves, and checks that the settings agree with them.
+        - `lengths(name)` gives each record's samples, frames or symbols, and `has(name)` whether it has the field. Both
+        are arrays of shape [records].
+        - `spec(name)` gives a field's `dtype` and `shape`, and `name in self.fields` whether it can be served.
+
+        Args:
+            filters: For each reason to drop records, a bool [records] mask of them. The log counts them by reason.
+            valid_count: Validate on this many records, rather than on `valid_fraction`.
+            trains: False opens the dataset even if training couldn't start.
+
+        Raises:
+            SettingsError: Training couldn't start, or the transforms don't suit the fields.
+
+        Example:
+            >>> from tfaudio_input import DataSet, Output, centre_crops, random_crops
+            >>> class MelCrops(DataSet):
+            ...     default_x, default_y = "past", "future"
+            ...
+            ...     def __init__(self, hp, path, transforms=None, where=None):
+            ...         super().__init__(hp, path, transforms, where)
+            ...         self.fields.require(["mel_targets"])
+            ...         self.frames = self.fields.lengths("mel_targets")
+            ...         self.choose_rows({"under 150 frames": self.frames < 150})
+            ...
+            ...     def plan_split(self, split):
+            ...         if split == "train":
+            ...             return random_crops(self.hp, self.rows[split], self.frames, 150)
+            ...         rows = self.rows[split][self.frames[self.rows[split]] >= 150]
+            ...         return centre_crops(rows, self.frames, ("mel_targets", 0), 150, self.hp.batch_size)
+            ...
+            ...     def outputs(self, split):
+            ...         return {"past": Output("float32", (100, 80)), "future": Output("float32", (50, 80))}
+            ...
+            ...     def assemble(self, plan, keys, assembler):
+            ...         mel = assembler.cropped("mel_targets", plan.rows, plan.starts, 150)
+            ...         return {"past": mel[:, :100], "future": mel[:, 100:]}
+            >>> crops = MelCrops(hp, "records")
+            >>> crops.selection.dropped
+            {'under 150 frames': 6}
+            >>> [array.shape for array in next(crops.generator("train"))]
+            [(4, 100, 80), (4, 50, 80)]
+        """
         store, trains = self.store, trains and self._checks_training
         check_transforms_fit(type(self).__name__, self.transforms, self.fields, self.feature_fields())
         self.selection = selection = select(store, self.hp, filters, valid_count, self._subset)
@@ -172,23 +243,48 @@ class Job(ABC):
 
     @property
     def steps_per_epoch(self) -> int:
+        """The batches in one epoch of training, which is the same on every rank. `model.fit` needs it.
+
+        Example:
+            >>> len(data.rows["train"]), data.steps_per_epoch
+            (43, 10)
+        """
         return self.schedule("train").steps
 
     @property
     def validation_steps(self) -> int:
+        """The batches in one pass over the validation split, with the short one at its end.
+
+        Example:
+            >>> len(data.rows["valid"]), data.validation_steps
+            (5, 2)
+        """
         return self.schedule("valid").steps
 
     @property
     def test_steps(self) -> int:
+        """The batches in one pass over the test split. It is 0 if the corpus has none.
+
+        Example:
+            >>> data.test_steps
+            0
+        """
         return self.schedule("test").steps
 
     @property
     def speakers(self) -> list[str]:
-        """The names behind `speaker_ids`. A later folder adds its own at the end."""
+        """The names behind `speaker_ids`, or an empty list. A later folder adds its own at the end.
+
+        Example:
+            >>> from tfaudio_input import convert
+            >>> _ = convert("EmoDB", "voices", hp)
+            >>> TFDataSet(hp, "voices").speakers
+            ['03', '04', '05', '06', '07', '08']
+        """
         return self.transforms.speakers(self._speaker_ids[0])
 
     def statistics(self, field: str | None = None) -> Statistics:
-        """The `mean` and `std` of each bin over the training split's real frames, as float32 [bins].
+        """The mean and the standard deviation of each bin, over the training split's real frames.
 
         They are of the features before any transform, with each record counted once. They are computed on first use,
         and kept in your cache folder for later runs.
@@ -196,9 +292,16 @@ class Job(ABC):
         Args:
             field: By default, the features that the batches hold, or the first spectrogram.
 
+        Returns:
+            The named tuple `(mean, std)`, each float32 [bins].
+
+        Raises:
+            SettingsError: The field has no frames, as a waveform hasn't.
+
         Example:
-            >>> mean, std = data.statistics()
-            >>> mel = model.predict(text) * std + mean
+            >>> mean, std = data.statistics("mel")
+            >>> mean.shape, std.shape
+            ((80,), (80,))
         """
         name = self._field_for_statistics(field)
         if name not in self._statistics:
@@ -206,7 +309,24 @@ class Job(ABC):
         return Statistics(*(values.copy() for values in self._statistics[name]))
 
     def state(self, step: int) -> State:
-        """What to save with a checkpoint and give back as `start_step`, which then notices any change."""
+        """What to save with a checkpoint, so that training can go on with the very next batch.
+
+        Give it back as `start_step`. Unlike a bare number, it raises `SettingsError` there if the records or the
+        settings have changed, so that the batches would differ.
+
+        Args:
+            step: The number of batches that have been trained on.
+
+        Returns:
+            A small JSON-ready dict.
+
+        Example:
+            >>> batches = data.batches("train")
+            >>> first, second = next(batches), next(batches)
+            >>> resumed = data.batches("train", start_step=data.state(1))
+            >>> next(resumed)["uid"].tolist() == second["uid"].tolist()
+            True
+        """
         return {
             "step": whole_number(step, "step"),
             "order": ORDER_VERSION,
@@ -215,7 +335,12 @@ class Job(ABC):
         }
 
     def schedule(self, split: str) -> Schedule:
-        """A split's plans, which say what each batch holds without reading it."""
+        """The `Schedule` of `split`, whose plans say what each batch holds without reading it.
+
+        Example:
+            >>> data.schedule("all").plan(1).rows.tolist()
+            [4, 5, 6, 7]
+        """
         if split not in SPLITS:
             raise SettingsError(f"There is no split {split!r}. {suggest(str(split), SPLITS)}")
         if split not in self._schedules:

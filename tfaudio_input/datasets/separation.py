@@ -32,13 +32,56 @@ PITCH_GRID = 400  # Factors are multiples of 1 / this, about 4 cents, which keep
 
 
 class SeparationDataSet(DataSet):
-    """Keys: one per source, and `mixture`, their sum. Each is [batch, samples, channels].
+    """Segments of sources and their mixture, for source separation. Preset: `separation`.
 
-    Validation tiles each held-out song with aligned, unaugmented segments, to its end. Such a pass also has the keys
-    `uid`, `offsets` and `lengths` [batch], in samples. A stem that a song lacks is silence.
+    The records hold songs with stems, and a source is a sum of stems. A stem that a song lacks is silence. Training
+    draws each source's segments independently, unless `remix=False`. Validation tiles each held-out song with aligned,
+    unaugmented segments, to its end.
+
+    `train()` and `valid()` give dicts as a `tf.data.Dataset`, and `batches(split)` the same as NumPy arrays.
+    `keras(split)` and `generator(split)` give tuples for `model.fit`. By default `x` is `mixture` and `y` is a dict of
+    the sources.
+
+    Keys:
+        vocals, accompaniment: float32 [batch, samples, channels]. There is one such key per source, and these are the
+            preset's.
+        mixture: float32 [batch, samples, channels], their sum, neither scaled nor clipped.
+        uid: Strings [batch]. Training has neither this nor the next two.
+        offsets: int64 [batch], where each segment begins in its song, in samples.
+        lengths: int32 [batch], the real samples. A song's last segment is filled up with silence.
+
+    Settings:
+        sources: The stems of each source, as in `{"vocals": "vocals", "rhythm": "drums+bass", "rest": "*"}`.
+        segment_seconds: The length of a segment. Shorter songs are dropped and counted.
+        remix, mix_audio: Whether sources are drawn independently, and how many segments are summed for each.
+        skip_silent_db: Leaves out segments that peak below this level, in dB full scale.
+        augment_pitch_semitones, augment_gain_db, augment_swap_channels, augment_flip_sign: Off until they are set.
+        batch_size, steps_per_epoch: The rows of a batch, and the batches of an epoch.
 
     Args:
+        hp: The settings, as an `HParams`.
+        path: A records folder; a list of them, to join; or `{folder: weight}`, to mix.
+        transforms: Augmentation and normalisation, from `tfaudio_input.transforms`. They replace those in `hp`.
         fields: Further stored fields to serve, with `remix=False`. Those that run along the audio are cropped with it.
+        where: Keeps only some records, as in `lambda r: r.seconds > 3` or `{"speaker": "anna"}`.
+
+    Attributes:
+        sources: The names of the sources.
+
+    Raises:
+        RecordsError: The records are missing, unfinished or damaged.
+        SettingsError: The settings contradict the records, or too few records are left for a batch.
+
+    Example:
+        >>> import numpy as np
+        >>> from tfaudio_input import HParams, SeparationDataSet, write_records
+        >>> hp = HParams.load("separation", segment_seconds=1, batch_size=2)
+        >>> noise = np.random.default_rng(0).normal(0, 0.1, (4, 2, 100_000, 2))  # It stands in for four songs.
+        >>> _ = write_records(({"stem_vocals": vocals, "stem_drums": drums} for vocals, drums in noise), "songs", hp)
+        >>> data = SeparationDataSet(hp, "songs")
+        >>> mixture, sources = next(data.generator("train"))
+        >>> mixture.shape, np.array_equal(mixture, sources["vocals"] + sources["accompaniment"])
+        ((2, 44100, 2), True)
     """
 
     setting_groups = ("separation",)
@@ -73,15 +116,20 @@ class SeparationDataSet(DataSet):
         self.choose_rows(too_short | self.own_fields.filters())
 
     def songs(self, split: str = "all") -> Iterator[dict[str, Any]]:
-        """Each song of a split once, whole and unaugmented, to score a model on.
+        """Each song of a split once, whole and unaugmented, to score a model's `predict` against.
 
-        A song is a dict of its `uid` (a str), of `mixture` and each source as float32 [samples, channels], and of
-        what `fields=` names.
+        Args:
+            split: "train", "valid", "test" or "all".
+
+        Yields:
+            A dict of the song's `uid` (a str), of `mixture` and each source as float32 [samples, channels], and of what
+            `fields=` names.
 
         Example:
-            >>> estimates = data.predict(model, "test")
-            >>> for song in data.songs("test"):
-            ...     error = song["vocals"] - estimates[song["uid"]]["vocals"]
+            >>> estimates = data.predict(lambda mixture: mixture / 2, "valid")
+            >>> for song in data.songs("valid"):
+            ...     print((song["vocals"] - estimates[song["uid"]]).shape)
+            (100000, 2)
         """
         return self._songs(distinct_rows(self, split))
 

@@ -32,17 +32,54 @@ _log = logging.getLogger("tfaudio_input")
 
 
 class SpeakerDataSet(DataSet):
-    """Keys: `uid`, `features` [batch, ...], `labels` and `offsets` [batch] in samples.
+    """Equally long chunks of speech with their speaker, for speaker recognition. Presets: `speaker` and `kaldi`.
 
-    A row of `features` is [samples], [frames, dim] or [layers, frames, dim], as the setting `features` says.
-    `labels` index `classes`. Validation takes `min_chunk_seconds` from the middle of each utterance.
-    The split "all" serves whole utterances, padded, with their `lengths`, and the label -1 for unknown speakers.
+    Training draws speakers by weight, then their utterances, then a random chunk of each. Validation takes
+    `min_chunk_seconds` from the middle of each utterance. The split "all" serves whole utterances, padded, and
+    `predict` gives an embedding of each.
+
+    `train()` and `valid()` give dicts as a `tf.data.Dataset`, and `batches(split)` the same as NumPy arrays.
+    `keras(split)` and `generator(split)` give tuples for `model.fit`. By default `x` is `features` and `y` is `labels`.
+
+    Keys:
+        features: float32 [batch, samples], [batch, frames, dim] or [batch, layers, frames, dim].
+        labels: int32 [batch], positions in `classes`. In the split "all", a record without a speaker has -1.
+        offsets: int64 [batch], where each chunk begins in its utterance, in samples.
+        lengths: int32 [batch], the real samples or frames. Only the split "all" has it.
+        uid: Strings [batch].
+
+    Settings:
+        features: What to serve: "waveform", "mel" or a stored field that has frames.
+        batch_size: The rows of a batch.
+        min_chunk_seconds, max_chunk_seconds: Each batch draws one length between the two. Utterances shorter than the
+            first are dropped and counted.
+        num_egs_per_class, num_egs_per_utt: The utterances per drawn speaker, and the chunks per utterance.
+        class_weights: How often each speaker is drawn: "uniform", "duration", or a dict of weights.
 
     Args:
+        hp: The settings, as an `HParams`.
+        path: A records folder; a list of them, to join; or `{folder: weight}`, to mix.
+        transforms: Augmentation and normalisation, from `tfaudio_input.transforms`. They replace those in `hp`.
         fields: Further stored fields to serve. Those that run along the audio are cropped with the chunk.
+        where: Keeps only some records, as in `lambda r: r.seconds > 3` or `{"speaker": "anna"}`.
 
     Attributes:
+        classes: The names behind `labels`, so a classifier needs `len(classes)` outputs.
         feature_rate: The steps of `features` per second.
+
+    Raises:
+        RecordsError: The records are missing, unfinished or damaged.
+        SettingsError: The settings contradict the records, or too few records are left for a batch.
+
+    Example:
+        >>> from tfaudio_input import HParams, SpeakerDataSet, convert
+        >>> from tfaudio_input.transforms import Normalize, SpecAugment
+        >>> hp = HParams.load("kaldi", batch_size=4, min_chunk_seconds=1, max_chunk_seconds=1)
+        >>> _ = convert("EmoDB", "voices", hp)
+        >>> data = SpeakerDataSet(hp, "voices", transforms=[Normalize(), SpecAugment()])
+        >>> features, labels = next(data.generator("train"))
+        >>> features.shape, labels.shape
+        ((4, 100, 80), (4,))
     """
 
     setting_groups = ("speaker",)
@@ -95,7 +132,12 @@ class SpeakerDataSet(DataSet):
 
     @property
     def speakers(self) -> list[str]:
-        """The names behind `labels`."""
+        """The names behind `labels`, as in `classes`. They include those that `Speed(new_speakers=True)` makes.
+
+        Example:
+            >>> data.speakers
+            ['03', '04', '05', '06', '07', '08']
+        """
         return self.transforms.speakers(self.store.categories["speaker"])
 
     def used_settings(self) -> set[str]:

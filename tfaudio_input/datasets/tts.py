@@ -38,24 +38,68 @@ _AS_SERVED = "/served"  # Tells a key's kept values from those of the stored fie
 
 
 class TFDataSet(DataSet):
-    """Padded batches of like length.
+    """Text and spectrograms for speech synthesis, in padded batches of like length.
 
-    Keys: `uid`; the stored fields, such as `pitch`, `energy` and `durations`; `input_lengths` and `spec_lengths`
-    [batch]; `spec_mask` [batch, frames] (0 in the padding); `token_targets` [batch, frames] (1 on the last
-    `outputs_per_step` frames and in the padding); and `speaker_ids` and `emotion_ids` [batch] where those are known.
-    Random transforms of features never touch a target: they give one more key, `mel_inputs`, for teacher forcing.
+    It suits Tacotron (presets `emotion_tts` and `tacotron2`), FastSpeech (`fastspeech`) and VITS. Make the records once
+    with `convert`, and open them with their settings, `HParams.load(folder)`. Records that the filters drop are counted
+    in the log, and `print(data)` shows the splits and keys.
+
+    `train()` and `valid()` give dicts as a `tf.data.Dataset`, and `batches(split)` the same as NumPy arrays.
+    `keras(split)` and `generator(split)` give tuples for `model.fit`. By default `x` is a dict of `inputs`,
+    `input_lengths` and the mels, for teacher forcing, and `y` one of the spectrograms and `token_targets`. Where the
+    records have alignments, `durations`, `pitch` and `energy` take the place of the mels in `x`, and of `token_targets`
+    in `y`.
+
+    Keys:
+        inputs: int32 [batch, symbols], the text's ids, padded with 0.
+        mel_targets, linear_targets: float32 [batch, frames, bands], padded with `hp.silence`.
+        input_lengths, spec_lengths: int32 [batch], the real symbols and frames.
+        spec_mask: float32 [batch, frames], 1 on real frames and 0 in the padding.
+        token_targets: float32 [batch, frames], the stop token: 1 on the last `outputs_per_step` frames and in the
+            padding.
+        uid, text, speaker, emotion: Strings [batch], as far as the records have them.
+        speaker_ids, emotion_ids: int32 [batch], positions in `speakers` and `classes`, if any record has one.
+        pitch, energy: float32 [batch, frames], if they are stored. Pitch is in Hz, and 0 where unvoiced.
+        durations: Integers [batch, symbols], the frames of each phone, if the records have alignments.
+        mel_inputs: The mels after random transforms of features, if there are any. Those never touch a target.
+
+    Any other stored field comes under its own name, padded with 0. It has `<name>_lengths` if its length varies, and
+    `<name>_mask` if some records lack it.
+
+    Settings:
+        batch_size, max_batch_frames: The rows of a batch, or in their place a limit on rows × padded frames.
+        min_frames, max_frames: Drop shorter and longer utterances. `emotion_tts` keeps 80 to 800 frames.
+        outputs_per_step, length_rounding: The frames per decoder step. Lengths are trimmed or padded to a multiple.
+        valid_fraction: The share that validates, if the corpus has no validation split.
+        interpolate_pitch, log_pitch, average_per_phone, normalize_prosody: How `pitch` and `energy` are served.
+        intersperse_blanks: Puts id 0 around and between the symbols, as VITS does.
 
     Args:
+        hp: The settings, as an `HParams`.
+        path: A records folder; a list of them, to join; or `{folder: weight}`, to mix.
         valid_batches: Validate on this many batches' worth of records, rather than on `valid_fraction`.
-        fields: The fields to serve. By default, all that are stored, and spectrograms if none is. It may also name
-            `input_mask` [batch, symbols], `attention_prior` [batch, frames, symbols] and `guided_attention`
+        fields: The fields to read and serve. By default, all that are stored, and spectrograms if none is. It may also
+            name `input_mask` [batch, symbols], `attention_prior` [batch, frames, symbols] and `guided_attention`
             [batch, frames / outputs_per_step, symbols].
+        transforms: Augmentation and normalisation, from `tfaudio_input.transforms`. They replace those in `hp`.
+        where: Keeps only some records, as in `lambda r: r.seconds > 3` or `{"speaker": "anna"}`.
+
+    Raises:
+        RecordsError: The records are missing, unfinished or damaged.
+        SettingsError: The settings contradict the records, or too few records are left for a batch.
 
     Example:
-        >>> hp = HParams.load("records", interpolate_pitch=True, log_pitch=True, average_per_phone=True)
-        >>> batch = next(TFDataSet(hp, "records").batches("train"))
-        >>> batch["pitch"].shape == batch["durations"].shape == batch["inputs"].shape
-        True
+        >>> from tfaudio_input import HParams, TFDataSet, convert
+        >>> hp = HParams.load("tacotron2", store=["mel"], batch_size=4)
+        >>> _ = convert("LJSpeech-1.1", "speech", hp)
+        >>> data = TFDataSet(hp, "speech")
+        >>> for batch in data.train().take(2):
+        ...     print(batch["inputs"].shape, batch["mel_targets"].shape)
+        (4, 44) (4, 176, 80)
+        (4, 44) (4, 181, 80)
+        >>> x, y = next(data.generator("train"))
+        >>> list(x), list(y)
+        (['inputs', 'input_lengths', 'mel_targets'], ['mel_targets', 'token_targets'])
     """
 
     setting_groups = ("bucket", "tts")
@@ -97,28 +141,37 @@ class TFDataSet(DataSet):
 
     @property
     def classes(self) -> list[str]:
-        """The emotions behind `emotion_ids`, in the order of `soft_emo_labels`. A later folder adds its own last."""
+        """The emotions behind `emotion_ids`, in the order of `soft_emo_labels`. A later folder adds its own last.
+
+        Example:
+            >>> _ = convert("EmoDB", "emotional", hp)
+            >>> TFDataSet(hp, "emotional").classes
+            ['neutral', 'angry', 'happy', 'sad']
+        """
         return list(self._made.classes)
 
     def text_encoder(self, tokenizer: Tokenizer | None = None) -> TextEncoder:
-        """The encoder that gives for a new text what `inputs` would hold, with blanks if the batches have them.
+        """The `TextEncoder` that gives for a new text what `inputs` would hold, with blanks if the batches have them.
 
         Args:
             tokenizer: Your own, if the records were made with one.
 
         Example:
-            >>> data.text_encoder().save("model/encoder.json")
-            >>> ids = TextEncoder.load("model/encoder.json").encode("A new sentence.")
+            >>> data.text_encoder().encode("Hi!").tolist()
+            [9, 36, 54, 1]
         """
         encoder = records_of(self.store).text_encoder(tokenizer)
         return dataclasses.replace(encoder, intersperse_blanks=self.hp.intersperse_blanks)
 
     def statistics(self, field: str | None = None) -> Statistics:
-        """As for any dataset. For "pitch" and "energy" they are float32 [1], and what `normalize_prosody` divides out.
+        """The `(mean, std)` of `field` over the training split, as for any dataset: float32 [bins] for a spectrogram.
+
+        For "pitch" and "energy" they are float32 [1], and what `normalize_prosody` divides out. So with `log_pitch`, a
+        predicted pitch is `np.exp(predicted * std + mean)` in Hz.
 
         Example:
-            >>> mean, std = data.statistics("pitch")
-            >>> hertz = np.exp(predicted * std + mean)  # With log_pitch.
+            >>> data.statistics().mean.shape
+            (80,)
         """
         if not (self._prosody and field and field in self._fields.contours):
             return super().statistics(field)

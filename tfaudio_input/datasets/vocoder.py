@@ -24,14 +24,45 @@ KEYS = ("uid", "mel", "waveform", "offsets", "lengths")
 
 
 class VocoderDataSet(DataSet):
-    """Keys: `uid`, `mel` [batch, frames, mels], `waveform` [batch, frames × hop], and `offsets` [batch] in samples.
+    """Waveform segments with exactly their mel frames, for vocoders such as HiFi-GAN. Preset: `hifigan`.
 
-    Frame f belongs to the samples from f × hop. Validation takes the middle of each utterance.
-    The split "all" serves whole utterances, padded, with their `lengths` in frames.
-    The setting `features` names another field to serve as `mel`, such as a synthesiser's teacher-forced output.
+    Training takes a random segment of each utterance per epoch, and validation the middle one. The split "all" serves
+    whole utterances, padded. The records must hold waveforms.
+
+    `train()` and `valid()` give dicts as a `tf.data.Dataset`, and `batches(split)` the same as NumPy arrays.
+    `keras(split)` and `generator(split)` give tuples for `model.fit`. By default `x` is `mel` and `y` is `waveform`.
+
+    Keys:
+        mel: float32 [batch, frames, bands]. Frame f belongs to the samples from f × `hop_length` on.
+        waveform: float32 [batch, frames × hop_length].
+        offsets: int64 [batch], where each segment begins in its utterance, in samples.
+        lengths: int32 [batch], the real frames. Only the split "all" has it.
+        uid: Strings [batch].
+
+    Settings:
+        segment_samples: The length of a segment, a multiple of `hop_length`. Shorter utterances are dropped and
+            counted.
+        batch_size: The rows of a batch.
+        features: Another stored field to serve as `mel`, such as a synthesiser's teacher-forced output.
 
     Args:
+        hp: The settings, as an `HParams`.
+        path: A records folder; a list of them, to join; or `{folder: weight}`, to mix.
+        transforms: Augmentation and normalisation, from `tfaudio_input.transforms`. They replace those in `hp`.
         fields: Further stored fields to serve. Those that run along the audio, such as `pitch`, are cropped with it.
+        where: Keeps only some records, as in `lambda r: r.seconds > 3` or `{"speaker": "anna"}`.
+
+    Raises:
+        RecordsError: The records are missing, unfinished or damaged.
+        SettingsError: The settings contradict the records, or too few records are left for a batch.
+
+    Example:
+        >>> from tfaudio_input import HParams, VocoderDataSet, convert
+        >>> hp = HParams.load("hifigan", batch_size=4, segment_samples=8192)
+        >>> _ = convert("LJSpeech-1.1", "speech", hp)
+        >>> mel, waveform = next(VocoderDataSet(hp, "speech").generator("train"))
+        >>> mel.shape, waveform.shape
+        ((4, 32, 80), (4, 8192))
     """
 
     setting_groups = ("vocoder",)

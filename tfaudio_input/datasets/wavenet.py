@@ -27,21 +27,79 @@ KEYS = ("inputs", "targets", "loss_mask", "speaker_ids")
 
 
 def receptive_field(depth: int, stacks: int = 1) -> int:
-    """Samples that a WaveNet sees when each of its stacks has the dilations 1, 2, 4, …, 2^depth."""
+    """The samples that a WaveNet sees, for the setting `receptive_field`.
+
+    Args:
+        depth: Each stack has the dilations 1, 2, 4, …, 2^depth, with kernels of size 2.
+        stacks: The number of such stacks.
+
+    Returns:
+        stacks × 2^(depth + 1) − (stacks − 1).
+
+    Example:
+        >>> from tfaudio_input import receptive_field
+        >>> receptive_field(depth=9), receptive_field(depth=9, stacks=3)
+        (1024, 3070)
+    """
     return stacks * 2 ** (depth + 1) - (stacks - 1)
 
 
 def fragment_length(depth: int, stacks: int = 1, extra: int = 128) -> int:
-    """A fragment length that covers such a WaveNet's receptive field, and `extra` samples more."""
+    """A value for the setting `fragment_length`: a WaveNet's receptive field and some more, in samples.
+
+    Args:
+        depth, stacks: As for `receptive_field`.
+        extra: The samples beyond the receptive field. `loss_mask` is 1 on `extra` + 1 steps of each fragment.
+
+    Example:
+        >>> from tfaudio_input import fragment_length
+        >>> fragment_length(depth=9)
+        1152
+    """
     return receptive_field(depth, stacks) + extra
 
 
 class WaveNetDataSet(DataSet):
-    """Keys: `inputs` and `targets`, [batch, length, bins] uint8 one-hot or [batch, length] int32 codes;
-    `loss_mask` [batch, length], 0 while the receptive field fills; and `speaker_ids` [batch] if speakers are known.
+    """Fragments of quantised audio and the same one sample later, for WaveNet. Preset: `wavenet`.
+
+    An epoch serves each fragment of a grid over the recordings once. The records must hold mono waveforms.
+
+    `train()` and `valid()` give dicts as a `tf.data.Dataset`, and `batches(split)` the same as NumPy arrays.
+    `keras(split)` and `generator(split)` give tuples for `model.fit`. By default `x` is `inputs` and `y` is `targets`.
+
+    Keys:
+        inputs, targets: uint8 [batch, fragment_length, output_bins], one-hot. With `one_hot=False` they are int32
+            [batch, fragment_length] codes, which `dequantize` turns into samples.
+        loss_mask: float32 [batch, fragment_length], 0 on the first `receptive_field` − 1 steps. It is absent if that is
+            every step. Apply it with `sample_weight="loss_mask"`.
+        speaker_ids: int32 [batch], positions in `speakers`, if any record has a speaker.
+
+    Settings:
+        fragment_length, fragment_stride: The samples of a fragment, and those from one of the grid to the next.
+        receptive_field: The samples that the model sees.
+        quantization, output_bins, one_hot: How samples become codes, how many there are, and how they are served.
+        soft_target_stdev: Blurs `targets` over neighbouring bins, which makes them float32.
+        random_train_batches: Trains on fragments at random positions, off the grid.
+        batch_size: The rows of a batch.
 
     Args:
+        hp: The settings, as an `HParams`.
+        path: A records folder; a list of them, to join; or `{folder: weight}`, to mix.
+        transforms: Augmentation and normalisation, from `tfaudio_input.transforms`. They replace those in `hp`.
         fields: Further stored fields to serve. Those that run along the audio are cropped with `inputs`.
+        where: Keeps only some records, as in `lambda r: r.seconds > 3` or `{"speaker": "anna"}`.
+
+    Raises:
+        RecordsError: The records are missing, unfinished or damaged.
+        SettingsError: The settings contradict the records, or too few records are left for a batch.
+
+    Example:
+        >>> from tfaudio_input import HParams, WaveNetDataSet, convert
+        >>> hp = HParams.load("wavenet", batch_size=4)
+        >>> _ = convert("LJSpeech-1.1", "waveforms", hp)
+        >>> inputs, targets = next(WaveNetDataSet(hp, "waveforms").generator("train"))
+        >>> inputs.shape, bool((inputs[:, 1:] == targets[:, :-1]).all())
+        ((4, 1152, 256), True)
     """
 
     setting_groups = ("wavenet",)

@@ -9,14 +9,27 @@ from tfaudio_input.records.schema import PCM_SCALE, SHAPE_SUFFIX, TEXT, Field, S
 
 
 def parse_single_example(serialized: Any, schema: Schema) -> dict[str, tf.Tensor]:
-    """One record of a `tf.data.TFRecordDataset` as a dict of tensors, with static shapes.
+    """Parses one record of a `tf.data.TFRecordDataset`, for a pipeline of your own over the shards.
 
-    It calls no Python, so it also runs on a tf.data service or a remote TPU host.
-    A field that the record lacks is empty or zero; a soft label is then uniform, with a 0 in its mask.
+    It calls no Python, so it also runs on a tf.data service or a remote TPU host. A field that the record lacks is
+    empty or zero; a soft label is then uniform, with a 0 in its mask.
 
     Args:
         serialized: A scalar string tensor.
         schema: `Records(path).schema`, or the part of it that you want.
+
+    Returns:
+        A dict from each field's name to a tensor with the field's shape. Waveforms and spectrograms are float32,
+        however they are stored, and `input_lengths` and `spec_lengths` are int32.
+
+    Example:
+        >>> import tensorflow as tf
+        >>> from tfaudio_input import Records, parse_single_example
+        >>> schema = Records("records").schema
+        >>> shards = tf.data.TFRecordDataset(tf.io.gfile.glob("records/*.tfr"))
+        >>> example = next(iter(shards.map(lambda serialized: parse_single_example(serialized, schema))))
+        >>> example["uid"].numpy(), example["mel_targets"].shape
+        (b'demo-001', TensorShape([167, 80]))
     """
     features = {name: _feature(field) for name, field in schema.items()}
     for name, field in schema.items():

@@ -20,7 +20,17 @@ Fetch = Callable[[int], list[np.ndarray]]
 
 
 class Output(NamedTuple):
-    """What one key of a batch holds. None marks an axis whose size varies."""
+    """What one key of a batch holds. A job's `outputs` gives one for each key.
+
+    Attributes:
+        dtype: NumPy's name for it, or "string".
+        shape: That of one row, without the batch axis. None marks an axis whose size varies.
+
+    Example:
+        >>> from tfaudio_input import HParams, TFDataSet
+        >>> TFDataSet(HParams.load("records", batch_size=4), "records").outputs("train")["mel_targets"]
+        Output(dtype='float32', shape=(None, 80))
+    """
 
     dtype: str  # NumPy's name, or "string".
     shape: tuple[int | None, ...] = ()

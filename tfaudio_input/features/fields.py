@@ -19,14 +19,27 @@ from tfaudio_input.settings import HParams
 
 
 def spectrograms(samples: ArrayLike, hp: HParams) -> dict[str, np.ndarray]:
-    """The spectrograms that a conversion would store for a waveform: trimmed, scaled and pre-emphasised alike.
+    """The features that a conversion would store for a waveform: trimmed, scaled and pre-emphasised alike.
+
+    Use it at inference, so that a model gets from new audio what it was trained on.
 
     Args:
-        samples: Floats in ±1 at `hp.sample_rate`, of shape [samples] or [samples, channels].
+        samples: Floats in ±1 at `hp.sample_rate`, of shape [samples] or [samples, channels], as `load_audio` gives.
+        hp: The settings of training.
 
     Returns:
-        float32 "mel_targets" [frames, mel_width], "linear_targets" [frames, num_spec], "pitch" [frames] in Hz and
-        "energy" [frames], as far as `hp.store` names them. If it names none of them, the mels.
+        A dict of float32 "mel_targets" [frames, hp.mel_width], "linear_targets" [frames, hp.num_spec], "pitch" [frames]
+        in Hz and "energy" [frames], as far as `hp.store` names them. If it names none of them, the mels.
+
+    Raises:
+        BadInputError: The samples are no floats of such a shape, hold NaN, or are too few for a frame.
+
+    Example:
+        >>> import numpy as np
+        >>> from tfaudio_input import HParams, spectrograms
+        >>> tone = np.sin(2 * np.pi * 440 * np.arange(16000) / 16000)
+        >>> {name: values.shape for name, values in spectrograms(tone, HParams()).items()}
+        {'mel_targets': (81, 80), 'linear_targets': (81, 1025)}
     """
     samples = np.asarray(samples)
     if samples.dtype.kind != "f" or samples.ndim not in (1, 2) or not samples.size or samples[0].size > len(samples):

@@ -19,13 +19,26 @@ _HUGE = 1e25  # Far above any sound's spectrum, and safely below float32's overf
 def griffin_lim(
     spectrogram: np.ndarray, hp: HParams, kind: Literal["mel", "linear"] = "mel", iterations: int = 32
 ) -> np.ndarray:
-    """A waveform whose spectrogram is near the given one, by the fast Griffin-Lim algorithm.
+    """Turns a spectrogram back into sound by the fast Griffin-Lim algorithm, well enough to check it by ear.
 
     Args:
-        spectrogram: As stored: [frames, mel_width] or [frames, num_spec], according to `kind`.
+        spectrogram: As stored or predicted: [frames, hp.mel_width] or [frames, hp.num_spec].
+        hp: The settings that it was made with.
+        kind: Which of the two it is: "mel" or "linear".
+        iterations: The rounds in which the phase is estimated.
 
     Returns:
-        float32 [frames · hop_length] at `hp.sample_rate`, without pre-emphasis, and scaled down if it would pass ±1.
+        float32 [frames × hop_length] at `hp.sample_rate`, without pre-emphasis, and scaled down if it would pass ±1.
+
+    Raises:
+        SettingsError: The shape doesn't fit `kind`, or the settings ask for cepstra.
+        BadInputError: The spectrogram holds NaN, or values far above any sound's.
+
+    Example:
+        >>> from tfaudio_input import HParams, Records, griffin_lim
+        >>> mel = Records("records")["demo-001"]["mel_targets"]
+        >>> mel.shape, griffin_lim(mel, HParams.load("records"), iterations=4).shape
+        ((167, 80), (33400,))
     """
     if kind == "mel" and hp.num_cepstra:
         raise SettingsError(

@@ -16,18 +16,31 @@ _NOT_LOGITS = "CTCLoss takes logits, but the model gives probabilities. Leave th
 
 @keras.saving.register_keras_serializable("tfaudio_input")
 class CTCLoss(keras.losses.Loss):
-    """Each utterance's negative log-likelihood, for the targets of `ASRDataSet.keras` and `generator`.
+    """The CTC loss for `ASRDataSet`: each utterance's negative log-likelihood, over its real frames and tokens.
 
-    `keras.losses.CTC` takes padded frames for speech, and the id 0 for padding. This one is told both lengths.
+    `keras.losses.CTC` takes padded frames for speech, and the id 0 for padding. This one is told both lengths by the
+    targets, which `keras` and `generator` give once the dataset has `subsampling` or `output_lengths`.
 
-    `y_pred` is logits [batch, outputs, classes]. `y_true` is [batch, tokens, 4]: the tokens, padded with the blank,
-    and then, repeated along the row, the number of its tokens, of its real outputs, and of the padded batch's outputs.
+    `y_pred` is logits [batch, outputs, classes]. `y_true` is [batch, tokens, 4]: the tokens, padded with the blank, and
+    then, repeated along the row, the number of its tokens, of its real outputs, and of the padded batch's outputs.
+    Logits that don't fit the targets, or have been through a softmax, raise an error; under TensorFlow's XLA they give
+    NaN.
 
     Args:
-        blank_id: The dataset's.
+        blank_id: The dataset's `blank_id`.
+        reduction: As for any Keras loss. By default, the mean over the rows. None gives [batch].
+        name: As for any Keras loss.
 
     Example:
+        >>> import keras
+        >>> from tfaudio_input import ASRDataSet, HParams
+        >>> from tfaudio_input.layers import CTCLoss
+        >>> data = ASRDataSet(HParams.load("records", batch_size=4, subsampling=2), "records")
+        >>> model = keras.Sequential([keras.Input((None, 80)), keras.layers.Conv1D(data.num_classes, 2, strides=2)])
         >>> model.compile("adam", CTCLoss(data.blank_id))
+        >>> losses = model.fit(data.keras(), epochs=2, steps_per_epoch=5, shuffle=False, verbose=0).history["loss"]
+        >>> losses[1] < losses[0]
+        True
     """
 
     def __init__(self, blank_id: int, reduction: str | None = "sum_over_batch_size", name: str = "ctc_loss") -> None:

@@ -25,13 +25,14 @@ if TYPE_CHECKING:
 
 @keras.saving.register_keras_serializable("tfaudio_input")
 class FeatureLayer(keras.layers.Layer):
-    """Turns float32 [batch, samples] into the mels of `spectrograms(samples, hp)`, but trims no silence.
+    """A Keras layer that computes mels inside a model, so that an exported model takes waveforms.
 
-    The result is float32 [batch, frames, hp.mel_width] under any dtype policy. `hp.pad_to_seconds` fixes the number
-    of frames, as in `ASRDataSet`: 3000 for Whisper, made from audio that is padded with zeros.
+    It turns float32 [batch, samples] into the mels of `spectrograms(samples, hp)`, but trims no silence. The result is
+    float32 [batch, frames, hp.mel_width] under any dtype policy. `hp.pad_to_seconds` fixes the number of frames, as in
+    `ASRDataSet`: 3000 for Whisper, made from audio that is padded with zeros.
 
     Args:
-        hp: The settings of training. `dither` and `loudness_lufs` are refused.
+        hp: The settings of training.
         transforms: Replaces the settings' own, as in a dataset. The layer does what validation batches get: it applies
             `Normalize`, and no augmentation.
         statistics: `data.statistics()`, for `Normalize(over="training")`. They are saved with the layer.
@@ -40,14 +41,22 @@ class FeatureLayer(keras.layers.Layer):
         round_to_int16: Rounds and clips the samples as records store them. Mels that were computed from such waveforms
             have the rounding's noise in their quiet bands, and a model expects it. No gradient passes.
         stored_peak: The `peak` of those records, to which each row is scaled before it is rounded.
+        **kwargs: Those of any Keras layer, such as `name`.
 
     Attributes:
         hp: Those of the settings that decide the features. They are saved with the layer, and suit `load_audio`.
 
+    Raises:
+        SettingsError: `hp` asks for `dither` or `loudness_lufs`, which the layer can't apply.
+
     Example:
-        >>> layer = FeatureLayer(HParams.load("kaldi"), [Normalize()])
-        >>> samples, lengths = np.zeros((2, 16000), np.float32), np.array([16000, 8000])
-        >>> mels, counts = layer(samples, lengths), layer.frame_counts(lengths)  # [2, 98, 80], and [98, 48]
+        >>> import numpy as np
+        >>> from tfaudio_input import HParams
+        >>> from tfaudio_input.layers import FeatureLayer
+        >>> layer = FeatureLayer(HParams.load("kaldi"))
+        >>> samples = np.zeros((2, 16000), np.float32)
+        >>> tuple(layer(samples).shape)
+        (2, 98, 80)
     """
 
     def __init__(
@@ -78,10 +87,21 @@ class FeatureLayer(keras.layers.Layer):
 
     @classmethod
     def from_dataset(cls, data: "DataSet", **kwargs: Any) -> Self:
-        """The layer that gives what this dataset's validation batches hold.
+        """The layer that gives what a dataset's validation batches hold. This is the easiest way to make one.
 
-        It takes the settings, the transforms, the statistics, and the rounding of int16 waveforms if the dataset
-        computes its mels from such. `kwargs` go to the constructor.
+        Args:
+            data: The dataset of training. It gives the settings, the transforms, the statistics, and the rounding of
+                int16 waveforms if it computes its mels from such.
+            **kwargs: Further arguments of the constructor.
+
+        Raises:
+            SettingsError: The dataset serves other features than mels.
+
+        Example:
+            >>> from tfaudio_input import TFDataSet
+            >>> data = TFDataSet(HParams.load("records", batch_size=4), "records")
+            >>> tuple(FeatureLayer.from_dataset(data)(samples).shape)
+            (2, 81, 80)
         """
         served = list(data.feature_fields())
         if served and MEL not in served:
@@ -96,11 +116,19 @@ class FeatureLayer(keras.layers.Layer):
         return cls(hp, normalizations, statistics=statistics, **kwargs)
 
     def call(self, samples: Tensor, lengths: Tensor | None = None) -> Tensor:
-        """A row gives the frames that it gives alone, followed by `hp.silence`.
+        """What calling the layer does. A row gives the frames that it gives alone, followed by `hp.silence`.
 
         Args:
-            samples: Floats in ±1 at `hp.sample_rate`.
-            lengths: [batch] the real samples of each row. What lies beyond has no effect. None takes whole rows.
+            samples: float32 [batch, samples] in ±1, at `hp.sample_rate`.
+            lengths: Integers [batch], the real samples of each row. What lies beyond has no effect. None takes whole
+                rows.
+
+        Raises:
+            BadInputError: The dtypes or shapes are others, or the rows are longer than `hp.pad_to_seconds`.
+
+        Example:
+            >>> tuple(layer(samples, np.array([16000, 8000])).shape)
+            (2, 98, 80)
         """
         self._check_inputs(samples, lengths)
         batch, width = ops.shape(samples)
@@ -118,7 +146,12 @@ class FeatureLayer(keras.layers.Layer):
         return mels if self._fixed_samples else mels[:, :-1]
 
     def frame_counts(self, lengths: Tensor) -> Tensor:
-        """int32 [batch], the real frames of rows with so many samples. A row that is too short for a frame has 0."""
+        """int32 [batch], the real frames of rows that have `lengths` samples. A row too short for a frame has 0.
+
+        Example:
+            >>> np.array(layer.frame_counts(np.array([16000, 8000, 100]))).tolist()
+            [98, 48, 0]
+        """
         return frames.frame_counts(self.hp, ops.cast(lengths, "int32"))
 
     def compute_output_spec(self, samples: keras.KerasTensor, lengths: Tensor | None = None) -> keras.KerasTensor:

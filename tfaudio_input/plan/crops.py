@@ -45,7 +45,33 @@ def grid_pass(grid: Grid, batch_size: int) -> Schedule:
 
 
 def random_crops(hp: HParams, rows: np.ndarray, lengths: np.ndarray, span: int) -> Schedule:
-    """Each record once per epoch, or as often as its folder's weight says, at a random position."""
+    """Plans a new job's training: each record once per epoch, in a new order, cropped at a random position.
+
+    Where folders have weights, a record comes as often as its folder's weight says.
+
+    Args:
+        hp: The settings, of which `batch_size` and `seed` count.
+        rows: The positions of the records to serve: the job's `self.rows["train"]`.
+        lengths: [records] the length of every record, in samples or frames. Those of `rows` must be at least `span`.
+        span: The length of a crop, in the same unit.
+
+    Returns:
+        A `Schedule`, whose plans have `rows` and `starts`.
+
+    Raises:
+        SettingsError: There are too few records for one batch.
+
+    Example:
+        >>> import numpy as np
+        >>> from tfaudio_input import HParams, random_crops
+        >>> lengths = np.array([100, 200, 300, 400])
+        >>> schedule = random_crops(HParams(batch_size=2), np.arange(4), lengths, span=100)
+        >>> schedule.steps
+        2
+        >>> plan = schedule.plan(0)
+        >>> plan.rows.tolist(), plan.starts.tolist()
+        ([2, 1], [64, 52])
+    """
     mix = rows.mix if isinstance(rows, MixedRows) else None
     members = mix.members() if mix else [np.asarray(rows)]
     rows = np.concatenate(members)
@@ -59,7 +85,25 @@ def random_crops(hp: HParams, rows: np.ndarray, lengths: np.ndarray, span: int) 
 
 
 def centre_crops(rows: np.ndarray, lengths: np.ndarray, axis: Axis, span: int, batch_size: int) -> Schedule:
-    """The middle of each record, once."""
+    """Plans a new job's validation or test pass: the middle of each record, once and in order.
+
+    Args:
+        rows: The positions of the records to serve.
+        lengths: [records] the length of every record, in samples or frames. Those of `rows` must be at least `span`.
+        axis: The field that is cropped and its time axis, such as `("waveform", 0)`.
+        span: The length of a crop, in the unit of `lengths`.
+        batch_size: The rows of a batch. The last is filled up with rows whose `weights` is 0.
+
+    Returns:
+        A `Schedule`, whose plans have `rows`, `starts` and `weights`.
+
+    Example:
+        >>> import numpy as np
+        >>> from tfaudio_input import centre_crops
+        >>> schedule = centre_crops(np.arange(3), np.array([100, 200, 300]), ("waveform", 0), span=100, batch_size=2)
+        >>> schedule.plan(0).starts.tolist(), schedule.plan(1).weights.tolist()
+        ([0, 50], [1.0, 0.0])
+    """
 
     def plan(numbers: np.ndarray) -> Plan:
         return Plan(rows[numbers], (lengths[rows[numbers]] - span) // 2, {axis: span})

@@ -18,15 +18,21 @@ class TooFewItemsError(SettingsError):
 
 
 class Plan(NamedTuple):
-    """One batch. The arrays' first axis is the batch's.
+    """Which records form one batch, and which part of each. A job's `assemble` reads what it says.
 
     Attributes:
-        rows: Positions in the store.
-        starts: Where each stretch begins in its record, in steps of its first axis. Empty for whole records.
-        padded: The size of each axis that varies. All ranks share it.
-        weights: 1 for a real row and 0 for a filler, in a finite pass. Fillers come last.
-        speeds: Each whole record's position among the factors of a change of speed.
+        rows: [batch] the records' positions.
+        starts: [batch] where each crop begins in its record, in samples or frames. Empty for whole records.
+        padded: A dict from `(field, axis)` to the size that the axis is padded to. All ranks share it.
+        weights: In a finite pass, float32 [batch]: 1 for a real row and 0 for a filler. Fillers come last.
+        speeds: Under `Speed`, [batch] each whole record's position among the factors.
         whole: Whether this is the whole batch, and not one rank's slice.
+
+    Example:
+        >>> from tfaudio_input import HParams, TFDataSet
+        >>> plan = TFDataSet(HParams.load("records", batch_size=4), "records").schedule("all").plan(0)
+        >>> plan.rows.tolist(), plan.padded["mel_targets", 0]
+        ([0, 1, 2, 3], 165)
     """
 
     rows: np.ndarray
@@ -87,16 +93,26 @@ class WholeRecords(NamedTuple):
 
 @dataclass(frozen=True, kw_only=True)
 class Schedule:
-    """The plans of one split.
+    """The `Plan` of each step of one split. A job's `plan_split` returns it.
+
+    `random_crops` and `centre_crops` make the common ones.
 
     Attributes:
-        plan: Step to plan. A finite pass takes steps below `steps`, and training takes any.
-        steps: Per epoch or pass.
-        batch_size: None if it varies, in multiples of `batch_multiple`.
-        group_size: Rows that must stay on one rank.
+        plan: A function from step to `Plan`, which must give the same for the same step. A finite pass asks it for
+            steps below `steps`, and training for any.
+        steps: The batches of an epoch or a pass.
+        batch_size: The rows of a batch. None if that varies, in multiples of the setting `batch_multiple`.
+        group_size: How many adjacent rows must stay on one rank.
         real_share: The share of a finite pass's rows that are no fillers.
-        fixed: The padded sizes that all batches share.
+        fixed: A dict from `(field, axis)` to the padded size, where all batches share one.
         whole: For the split "all", what `predict` plans its own batches from.
+
+    Example:
+        >>> import numpy as np
+        >>> from tfaudio_input import Plan, Schedule
+        >>> in_order = Schedule(plan=lambda step: Plan(np.arange(4) + 4 * (step % 12)), steps=12, batch_size=4)
+        >>> in_order.plan(13).rows.tolist()
+        [4, 5, 6, 7]
     """
 
     plan: Callable[[int], Plan]

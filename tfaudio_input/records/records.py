@@ -24,13 +24,27 @@ from tfaudio_input.text import TextEncoder
 
 
 class Records:
-    """The records of a folder (or of several), by position or by uid. Each is a dict of arrays and strings.
+    """Reads single records by position or by uid, without TensorFlow. It is for looking at data, not for training.
 
-    A slice is a `Records` too, and reads nothing until it is used.
+    `records[3]` and `records["a uid"]` give a dict with "uid" and each field that the record has. Text, "speaker",
+    "emotion" and the corpus's own "split" are strings, and the rest are NumPy values, unpadded. A slice is a `Records`
+    too, and reads nothing until it is used. `len`, iteration and `uid in records` work as well.
+
+    Args:
+        path: A records folder, as a path or a URL, or a list of them.
+
+    Raises:
+        RecordsError: The records are missing, unfinished or damaged.
+        NoSuchRecordError: On indexing, no record has that uid. A position past the end raises `IndexError`.
 
     Example:
+        >>> from tfaudio_input import Records
         >>> records = Records("records")
-        >>> records["LJ001-0001"]["text"], records[-1]["uid"], records[:5].uids
+        >>> len(records), records[-1]["uid"], "demo-002" in records
+        (48, 'demo-048', True)
+        >>> record = records["demo-001"]
+        >>> record["text"], record["mel_targets"].shape
+        ('The kettle began to sing at dawn.', (167, 80))
     """
 
     def __init__(self, path: Locations) -> None:
@@ -38,15 +52,40 @@ class Records:
 
     @property
     def schema(self) -> Schema:
-        """Each field's dtype, shape and class names."""
+        """A dict from each field's name to its `dtype`, its `shape` and, for a soft label, its `classes`.
+
+        In a shape, None marks an axis whose size differs between records. `optional` says that some lack the field.
+
+        Example:
+            >>> field = records.schema["mel_targets"]
+            >>> field.dtype, field.shape
+            ('float32', (None, 80))
+        """
         return {name: field for name, field in self._store.schema.items() if "/" not in name}
 
     @cached_property
     def uids(self) -> list[str]:
+        """The uid of each record, in order. They come from the index, so no record is read.
+
+        Example:
+            >>> records[:2].uids
+            ['demo-001', 'demo-002']
+        """
         return self._store.uids(np.arange(self._rows.start, self._rows.stop, self._rows.step))
 
     def text_encoder(self, tokenizer: Callable[[str], Sequence[Any]] | None = None) -> TextEncoder:
-        """The encoder that made `inputs`. If it was made with your own tokenizer, pass that again to encode."""
+        """The `TextEncoder` that made `inputs`.
+
+        Args:
+            tokenizer: Your own, if the records were made with one. Only encoding needs it.
+
+        Raises:
+            RecordsError: The records don't say how their text was encoded.
+
+        Example:
+            >>> records.text_encoder().decode(record["inputs"])
+            'the kettle began to sing at dawn.'
+        """
         self._store.check_same_symbols()
         for folder in self._store.folders:
             if folder.manifest.text_encoder:

@@ -24,7 +24,26 @@ R = TypeVar("R")
 
 
 def verify(path: Location) -> list[str]:
-    """One message per damaged, missing, swapped or stray file. An empty list means that the records are whole."""
+    """Reads every byte of a records folder and checks it against its checksums, as after a copy. It changes no record.
+
+    Args:
+        path: The records folder: a path or a URL.
+
+    Returns:
+        One message per damaged, missing, swapped or stray file. An empty list means that the records are whole.
+
+    Raises:
+        RecordsError: There are no finished records in `path`.
+
+    Example:
+        >>> import os
+        >>> from tfaudio_input import verify
+        >>> verify("records")
+        []
+        >>> os.truncate("records/shard-00000.tfr", 100)
+        >>> verify("records")
+        ['The shard .../shard-00000.tfr has 100 bytes, ...']
+    """
     try:
         folder = Folder.find(path)
     except DamagedRecordsError as error:
@@ -41,7 +60,25 @@ def verify(path: Location) -> list[str]:
 
 
 def reindex(path: Location) -> None:
-    """Rebuilds a lost or damaged index from the shards."""
+    """Rebuilds a lost or damaged index from the shards, which it reads whole and leaves as they are.
+
+    Args:
+        path: The records folder: a path or a URL. Its manifest.json must be whole.
+
+    Raises:
+        DamagedRecordsError: A shard is damaged too.
+        RecordsError: There are no finished records in `path`, or the folder can't be written.
+
+    Example:
+        >>> import os
+        >>> from tfaudio_input import reindex, verify
+        >>> os.remove("records/index.bin")
+        >>> len(verify("records"))
+        1
+        >>> reindex("records")
+        >>> verify("records")
+        []
+    """
     folder = Folder.find(path)
     if folder.is_foreign:  # Finding it has checked its index, and rebuilt it if need be.
         return

@@ -40,10 +40,7 @@ class Description(dict[str, Any]):
 
         Args:
             path: A .csv file gets commas, and any other tabs. One that exists is refused.
-            kinds: The keys of "findings" to list. By default, all.
-
-        Example:
-            >>> describe("records").write_exclude("flagged.tsv", kinds=["silent", "text_mismatch"])
+            kinds: The keys of "findings" to list, such as `["silent", "text_mismatch"]`. By default, all.
         """
         reasons = dict.fromkeys(self.already_excluded, "excluded before") | flagged_uids(self["findings"], kinds)
         write_uids(path, reasons)
@@ -64,16 +61,40 @@ def describe(
     transforms: Iterable[Transform] | None = None,
     where: Where | None = None,
 ) -> Description:
-    """What is in the records, and what is wrong with them. docs/describe.md lists the keys.
+    """Says what is in the records, what is wrong with them, and what training would do with them.
 
     Args:
+        path: A records folder, or several, as for a dataset.
         hp: The settings to filter, split and batch with. By default, the records' own.
         dataset: The class to plan batches with. By default, the one that the settings and fields suggest.
         transforms: Those to plan batches with, in place of the settings' own.
         where: Chooses a subset, as it does for a dataset.
 
+    Returns:
+        A JSON-ready dict that prints as a short summary. Its method `write_exclude(path, kinds=None)` writes the
+        flagged uids to a new file for the setting `exclude`, and returns their number. These are its main keys, and
+        docs/describe.md lists all.
+
+    Keys:
+        records, hours, bytes: The totals.
+        findings: The records that look wrong, in a list each for "silent", "clipped", "text_mismatch", "duplicates" and
+            "duplicates_across_splits".
+        lengths: The distribution of "seconds", "frames" and "symbols", with "min", "median", "max" and a histogram.
+        speakers, classes: For each name, its records and hours, and its records in each split.
+        dropped: For each of the dataset's filters, the records that it drops.
+        splits: For "train", "valid" and "test", the "records", "hours", "steps" and the shares of "padding".
+        problem: Why training can't start, or None.
+
+    Raises:
+        RecordsError: The records are missing, unfinished or damaged.
+
     Example:
-        >>> describe("records", transforms=[Speed()])["splits"]["train"]["padding"]
+        >>> from tfaudio_input import HParams, describe
+        >>> report = describe("records", HParams.load("records", batch_size=4, max_frames=250))
+        >>> report["records"], report["dropped"]["over max_frames=250"], report["splits"]["train"]["steps"]
+        (48, 2, 10)
+        >>> report["findings"]["clipped"], report["problem"]
+        ([], None)
     """
     return Report(RecordFacts(path, hp, dataset, transforms, where)).description()
 

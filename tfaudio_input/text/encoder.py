@@ -32,12 +32,25 @@ _FLAGS = ("phones", "intersperse_blanks")  # Stored only where they are set, so 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class TextEncoder:
-    """Cleans text, cuts it into tokens and gives each its position in `symbols`. Id 0 pads, and id 1 ends a text.
+    """Turns text into the ids that `inputs` holds, and back, in the same way at conversion and at inference.
+
+    It cleans the text, cuts it into tokens and gives each its position in `symbols`. Id 0 pads, and id 1 ends a text.
+    Get one from `TextEncoder.load`, `TextEncoder.build` or a dataset's `text_encoder()`.
 
     Attributes:
-        symbols: Empty if the tokenizer returns ids of its own.
+        symbols: The token of each id, so an embedding needs `len(symbols)` rows. Empty if the tokenizer returns ids of
+            its own.
+        cleaner, unicode_form, phoneme_language: The settings of those names.
+        needs_tokenizer: Whether the text was encoded with a tokenizer of yours.
+        tokenizer: That function, or None. It is never saved.
         phones: Whether a text is an aligner's phones, separated by spaces. It then gets no end id.
         intersperse_blanks: Whether `encode` puts a 0 before, between and after the ids, as VITS does.
+
+    Example:
+        >>> from tfaudio_input import TextEncoder
+        >>> encoder = TextEncoder.load("records")
+        >>> encoder.decode(encoder.encode("Dr. Lee has 2 cats."))
+        'doctor lee has two cats.'
     """
 
     symbols: tuple[str, ...] = dataclasses.field(repr=False)
@@ -51,7 +64,18 @@ class TextEncoder:
 
     @classmethod
     def build(cls, hp: HParams, texts: Iterable[str] = (), tokenizer: Tokenizer | None = None) -> Self:
-        """The encoder that the text settings describe. `texts` is read only if symbols must be learnt."""
+        """The encoder that the text settings describe, without any records.
+
+        Args:
+            hp: The settings, of which `cleaner`, `unicode_form`, `symbols` and `phoneme_language` count.
+            texts: Those to learn the symbols from. They are read only with `symbols="corpus"`, phonemes or a tokenizer.
+            tokenizer: Your own function from text to tokens or ids.
+
+        Example:
+            >>> from tfaudio_input import HParams
+            >>> TextEncoder.build(HParams(cleaner="basic", symbols="corpus"), ["Öl", "Lob"]).symbols[2:]
+            ('b', 'l', 'o', 'ö')
+        """
         if language := hp.phoneme_language:
             check_language(language)
             if hp.cleaner in ENGLISH_CLEANERS and language.partition("-")[0] != "en":
@@ -89,15 +113,23 @@ class TextEncoder:
             path: A path or a URL.
             tokenizer: The one that the text was encoded with, if any. Decoding doesn't need it.
 
+        Raises:
+            RecordsError: There is no encoder at `path`, or it is damaged.
+
         Example:
-            >>> TextEncoder.load("records").save("model/text.json")
-            >>> TextEncoder.load("model/text.json").encode("Hi!").tolist()
-            [36, 37, 55, 1]
+            >>> len(TextEncoder.load("records").symbols)
+            150
         """
         return cls.from_dict(read_encoder(path, tokenizer), tokenizer)
 
     def save(self, path: str | os.PathLike[str]) -> None:
-        """Writes a small JSON file for `load`, to keep beside a model."""
+        """Writes a small JSON file to `path`, to keep beside a model. `load` reads it.
+
+        Example:
+            >>> encoder.save("text.json")
+            >>> TextEncoder.load("text.json") == encoder
+            True
+        """
         write_encoder(path, self.to_dict())
 
     def to_dict(self) -> dict[str, Any]:
@@ -122,15 +154,31 @@ class TextEncoder:
         return cls(**stored, symbols=tuple(symbols), tokenizer=tokenizer)
 
     def encode(self, text: str | Sequence[str]) -> NDArray[np.int32]:
-        """Ids `[length]`, the end symbol last. Raises BadInputError if the text would vanish.
+        """The ids of a text. Characters that are not among the symbols are dropped.
 
         Args:
             text: A string. Phones may be a list too.
+
+        Returns:
+            int32 [length], with the end id last. Phones and a tokenizer's own ids get none.
+
+        Raises:
+            BadInputError: Nothing is left to speak, most of the text would be dropped, or a phone is unknown.
+
+        Example:
+            >>> encoder.encode("Hi!").tolist()
+            [36, 37, 55, 1]
         """
         return self.encode_counting(text)[0]
 
     def encode_counting(self, text: str | Sequence[str]) -> tuple[NDArray[np.int32], Counter[str]]:
-        """The ids, and how often each unknown character or token was dropped."""
+        """What `encode` gives for `text`, and a `Counter` of the unknown characters or tokens that were dropped.
+
+        Example:
+            >>> ids, dropped = encoder.encode_counting("Hello ☃")
+            >>> dict(dropped)
+            {'☃': 1}
+        """
         dropped: Counter[str] = Counter()
         ids = self._phone_ids(text) if self.phones else self._text_ids(cast(str, text), dropped)
         if not self.intersperse_blanks:
@@ -144,10 +192,18 @@ class TextEncoder:
         return [token for token in self._tokens(text, Counter()) if token not in self._id_of]
 
     def decode(self, ids: ArrayLike, *, ctc: bool = False) -> str:
-        """The cleaned text of ids `[length]`, without padding and end. ARPAbet comes back in braces.
+        """The cleaned text of some ids, without padding and end. ARPAbet comes back in braces.
 
         Args:
+            ids: One row of integers, [length].
             ctc: The ids are a CTC model's best for each frame, so a run of one id counts once. The blank is 0.
+
+        Raises:
+            BadInputError: `ids` is not one row of this encoder's ids.
+
+        Example:
+            >>> encoder.decode([36, 37, 55, 1, 0, 0]), encoder.decode([36, 36, 0, 37, 37], ctc=True)
+            ('hi!', 'hi')
         """
         if not self.symbols:
             raise SettingsError("These ids are a tokenizer's own, so there are no symbols. Decode with the tokenizer.")

@@ -1,9 +1,8 @@
 """Augmentation and normalisation, applied to batches as they are read. docs/transforms.md describes them.
 
-Example:
-    >>> from tfaudio_input.transforms import Noise, Normalize, OneOf, Reverb, SpecAugment, Speed
-    >>> recipe = [Speed(), OneOf([Reverb("rirs"), Noise("musan")], p=0.6), Normalize(), SpecAugment()]
-    >>> data = SpeakerDataSet(HParams.load("kaldi"), "voxceleb", transforms=recipe)
+Give a dataset a list of them, as in `transforms=[Speed(), Noise("musan", p=0.6), Normalize(), SpecAugment()]`. Those of
+waveforms run before the features are computed and the others after, each in the order given. Random ones act on
+training batches only.
 
 Each loads on first use, so that a dataset without transforms doesn't import their libraries.
 """

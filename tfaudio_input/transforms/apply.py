@@ -14,7 +14,7 @@ from tfaudio_input.transforms.rows import Rows
 
 @dataclass
 class Apply(Transform):
-    """Calls your function on each row's real values. Several threads may do so at once.
+    """Makes a transform of your function, which gets each row without its padding. Several threads may call it at once.
 
     Args:
         function: Takes a float32 array and a NumPy generator, and returns an array of the same shape. Draw from that
@@ -22,8 +22,17 @@ class Apply(Transform):
         to: "waveform" gives it [samples] or [samples, channels], and "features" [frames, bands].
         training_only: False applies it to every split, with draws that are the same on every pass.
 
+    Raises:
+        SettingsError: As a batch is read, the function returns another shape, or values that are not finite.
+
     Example:
-        >>> Apply(lambda samples, rng: samples + rng.normal(0, 0.003, samples.shape))
+        >>> from tfaudio_input import HParams, TFDataSet
+        >>> from tfaudio_input.transforms import Apply
+        >>> jitter = Apply(lambda mel, rng: mel + rng.normal(0, 0.01, mel.shape), to="features")
+        >>> data = TFDataSet(HParams.load("records", batch_size=4), "records", transforms=[jitter])
+        >>> batch = next(data.batches("train"))
+        >>> round(float((batch["mel_inputs"] - batch["mel_targets"]).std()), 2)
+        0.01
     """
 
     function: Callable[[np.ndarray, np.random.Generator], Any]

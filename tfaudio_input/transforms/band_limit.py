@@ -14,14 +14,24 @@ from tfaudio_input.transforms.rows import Rows
 
 @dataclass
 class BandLimit(Transform):
-    """Removes what a recording at a lower sample rate would lack: all above half of `rate`, by at least 60 dB.
+    """Makes training waveforms sound as if they were recorded at a lower sample rate, as over a telephone.
+
+    It lowers all above half of `rate` by at least 60 dB. The length and the sample rate stay as they are.
 
     Args:
-        rate: The lower sample rate, in Hz.
+        rate: The lower sample rate, in Hz. It must be under the dataset's.
         p: The chance that a row is changed.
 
     Example:
-        >>> BandLimit(rate=8000, p=0.2)
+        >>> import numpy as np
+        >>> from tfaudio_input import HParams, SpeakerDataSet, convert
+        >>> from tfaudio_input.transforms import BandLimit
+        >>> hp = HParams.load("speaker", batch_size=4, min_chunk_seconds=1, max_chunk_seconds=1)
+        >>> _ = convert("EmoDB", "voices", hp)
+        >>> chunks, _ = next(SpeakerDataSet(hp, "voices", transforms=[BandLimit(rate=8000)]).generator("train"))
+        >>> spectrum = np.abs(np.fft.rfft(chunks * np.hanning(16000)))  # A bin per Hz.
+        >>> bool(spectrum[:, 4000:].max() < spectrum.max() / 10_000)
+        True
     """
 
     rate: int = 8000

@@ -49,24 +49,32 @@ class Context:
 
 
 class Transform(ABC):
-    """Changes rows of a batch in place. One instance may serve several datasets and threads, so `apply` keeps no state.
+    """The base class of all transforms. Subclass it and write `apply`; for a plain function, `Apply` is shorter.
 
-    `state` covers its public attributes. For a plain function, `Apply` is shorter.
+    One instance may serve several datasets and threads, so `apply` must keep no state. A dataset's `state` covers the
+    transform's public attributes, so a resumed run notices if they have changed.
 
     Attributes:
-        to: "waveform" for before the features are computed, or "features" for after.
+        to: "waveform" to run before the features are computed, which is the default, or "features" to run after.
         training_only: False applies it to every split.
-        p: The chance that a row is changed.
+        p: The chance that a row is changed. By default, 1.
 
     Example:
+        >>> from dataclasses import dataclass
+        >>> from tfaudio_input import HParams, SpeakerDataSet, convert
+        >>> from tfaudio_input.transforms import Transform
         >>> @dataclass
         ... class Clip(Transform):
-        ...     limit: float = 0.1
-        ...     p: float = 0.5
+        ...     limit: float = 0.125
         ...
         ...     def apply(self, rows):
         ...         for samples in rows:
         ...             samples.clip(-self.limit, self.limit, out=samples)
+        >>> hp = HParams.load("speaker", batch_size=4, min_chunk_seconds=1, max_chunk_seconds=1)
+        >>> _ = convert("EmoDB", "voices", hp)
+        >>> chunks, _ = next(SpeakerDataSet(hp, "voices", transforms=[Clip()]).generator("train"))
+        >>> float(chunks.max())
+        0.125
     """
 
     to: Target = "waveform"
@@ -77,7 +85,13 @@ class Transform(ABC):
 
     @abstractmethod
     def apply(self, rows: Rows) -> Rows | None:
-        """Changes the chosen rows in place, keeping their lengths."""
+        """A new transform supplies this: it changes the rows in place, keeps their lengths, and returns nothing.
+
+        NaN or infinite values in the result raise `SettingsError`.
+
+        Args:
+            rows: The `Rows` that the chance `p` has chosen. Take random numbers from `rows.uniform`.
+        """
 
     def open(self, context: Context) -> Self:
         """Checks that it suits a dataset, and gives the transform to run there: itself, or a copy that holds more."""

@@ -1,4 +1,4 @@
-"""Two changes that leave a source as it sounds: its sign, and its sides."""
+"""Two changes that leave a source as it sounds: its sign, and the order of its channels."""
 
 from dataclasses import dataclass
 from typing import Self
@@ -12,10 +12,20 @@ from tfaudio_input.transforms.rows import Rows
 
 @dataclass
 class FlipSign(Transform):
-    """Negates each waveform with the chance `p`.
+    """Negates training waveforms, which doesn't change how they sound.
+
+    Args:
+        p: The chance that a row is changed.
 
     Example:
-        >>> FlipSign(p=0.5)
+        >>> from tfaudio_input import HParams, SpeakerDataSet, convert
+        >>> from tfaudio_input.transforms import FlipSign
+        >>> hp = HParams.load("speaker", batch_size=4, min_chunk_seconds=1, max_chunk_seconds=1)
+        >>> _ = convert("EmoDB", "voices", hp)
+        >>> plain, _ = next(SpeakerDataSet(hp, "voices").generator("train"))
+        >>> flipped, _ = next(SpeakerDataSet(hp, "voices", transforms=[FlipSign(p=1)]).generator("train"))
+        >>> bool((flipped == -plain).all())
+        True
     """
 
     p: float = 0.5
@@ -31,10 +41,20 @@ class FlipSign(Transform):
 
 @dataclass
 class SwapChannels(Transform):
-    """Swaps left and right in each stereo waveform with the chance `p`.
+    """Swaps left and right in stereo training waveforms. A dataset of mono records refuses it.
+
+    Args:
+        p: The chance that a row is changed.
 
     Example:
-        >>> SwapChannels(p=0.5)
+        >>> import numpy as np
+        >>> from tfaudio_input import HParams, SeparationDataSet, write_records
+        >>> from tfaudio_input.transforms import SwapChannels
+        >>> hp = HParams.load("separation", sources={}, mix_audio={}, segment_seconds=1, batch_size=2, valid_fraction=0)
+        >>> _ = write_records([{"stem_vocals": np.tile([0.5, 0.0], (100_000, 1))}], "songs", hp)
+        >>> batch = next(SeparationDataSet(hp, "songs", transforms=[SwapChannels(p=1)]).batches("train"))
+        >>> batch["vocals"][0, 0].tolist()
+        [0.0, 0.5]
     """
 
     p: float = 0.5

@@ -10,14 +10,22 @@ from tfaudio_input.transforms.rows import Rows
 
 @dataclass
 class Gain(Transform):
-    """Scales each waveform by a random gain. Nothing is clipped.
+    """Scales each training waveform by a random gain. Nothing is clipped.
 
     Args:
-        db: The range that the gain is drawn from, uniformly, in decibels.
+        db: The range that the gain is drawn from, uniformly, in decibels. One number is a fixed gain.
         p: The chance that a row is changed.
 
     Example:
-        >>> Gain(db=(-10, 3), p=0.5)
+        >>> import numpy as np
+        >>> from tfaudio_input import HParams, SpeakerDataSet, convert
+        >>> from tfaudio_input.transforms import Gain
+        >>> hp = HParams.load("speaker", batch_size=4, min_chunk_seconds=1, max_chunk_seconds=1)
+        >>> _ = convert("EmoDB", "voices", hp)
+        >>> plain, _ = next(SpeakerDataSet(hp, "voices").generator("train"))
+        >>> quieter, _ = next(SpeakerDataSet(hp, "voices", transforms=[Gain(db=-20)]).generator("train"))
+        >>> np.allclose(quieter, plain / 10)
+        True
     """
 
     db: tuple[float, float] = (-6, 6)

@@ -22,15 +22,28 @@ MAX_CLIPS = 100
 class Noise(Transform):
     """Adds a random stretch of one or more clips to each training waveform. A short clip is repeated.
 
+    It never takes silent clips, those that their own corpus holds out, or audio that the dataset holds out.
+
     Args:
-        records: A folder of waveforms at the dataset's sample rate, or a list of them.
-        snr_db: The range that the ratio is drawn from, uniformly. It is of the row's real samples to the clips' sum.
+        records: A records folder of waveforms at the dataset's sample rate, such as MUSAN's, or a list of them.
+        snr_db: The range that the signal-to-noise ratio is drawn from, uniformly, in decibels. It is of the row's real
+            samples to the clips' sum.
         count: The fewest and the most clips. Several, all equally loud, make babble.
         where: Chooses among the records: `{"kind": "music"}`, or a function such as `lambda r: r.seconds > 2`.
         p: The chance that a row is changed.
 
     Example:
-        >>> Noise("musan", snr_db=(13, 20), count=(3, 7), where={"kind": "speech"})
+        >>> import numpy as np
+        >>> from tfaudio_input import HParams, SpeakerDataSet, convert
+        >>> from tfaudio_input.transforms import Noise
+        >>> hp = HParams.load("speaker", batch_size=4, min_chunk_seconds=1, max_chunk_seconds=1)
+        >>> _ = convert("EmoDB", "voices", hp)
+        >>> _ = convert("LJSpeech-1.1", "others", hp)
+        >>> babble = Noise("others", snr_db=20, count=(3, 7))
+        >>> plain, _ = next(SpeakerDataSet(hp, "voices").generator("train"))
+        >>> noisy, _ = next(SpeakerDataSet(hp, "voices", transforms=[babble]).generator("train"))
+        >>> round(20 * np.log10(plain.std() / (noisy - plain).std()))
+        20
     """
 
     records: Locations

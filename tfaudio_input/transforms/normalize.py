@@ -15,14 +15,22 @@ MIN_DEVIATION = 1e-5  # A bin that never changes is not blown up.
 
 @dataclass
 class Normalize(Transform):
-    """Subtracts each bin's mean from the real frames, in every split. The padding stays as it is.
+    """Subtracts each bin's mean from the features, in every split. The padding stays as it is.
 
     Args:
-        over: "utterance" takes each row's own real frames, and "training" `data.statistics()`.
+        over: Where the mean comes from: "utterance" takes each row's own real frames, and "training"
+            `data.statistics()`.
         variance: Divide by the standard deviation too.
 
     Example:
-        >>> Normalize(over="training", variance=True)
+        >>> import numpy as np
+        >>> from tfaudio_input import HParams, TFDataSet
+        >>> from tfaudio_input.transforms import Normalize
+        >>> data = TFDataSet(HParams.load("records", batch_size=4), "records", transforms=[Normalize(variance=True)])
+        >>> batch = next(data.batches("valid"))
+        >>> mel = batch["mel_targets"][0, : batch["spec_lengths"][0]]
+        >>> np.allclose(mel.mean(axis=0), 0, atol=1e-4), np.allclose(mel.std(axis=0), 1, atol=1e-4)
+        (True, True)
     """
 
     over: Literal["utterance", "training"] = "utterance"

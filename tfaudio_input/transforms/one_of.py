@@ -13,15 +13,24 @@ from tfaudio_input.transforms.rows import Rows
 
 @dataclass
 class OneOf(Transform):
-    """Gives each row one of several transforms, which then applies with its own `p`.
+    """Gives each training row one of several transforms, which then applies with its own `p`.
 
     Args:
-        transforms: All of waveforms or all of features. `Speed` can't be among them.
+        transforms: A list, all of waveforms or all of features. Neither `Speed` nor one that acts on every split, as
+            `Normalize` does, can be among them.
         weights: How often each is chosen. By default, equally often.
         p: The chance that a row gets any.
 
     Example:
-        >>> OneOf([Reverb("rirs"), Noise("musan")], p=0.6)
+        >>> from tfaudio_input import HParams, SpeakerDataSet, convert
+        >>> from tfaudio_input.transforms import Gain, OneOf
+        >>> hp = HParams.load("speaker", batch_size=4, min_chunk_seconds=1, max_chunk_seconds=1)
+        >>> _ = convert("EmoDB", "voices", hp)
+        >>> either = OneOf([Gain(db=-20), Gain(db=20)])
+        >>> plain, _ = next(SpeakerDataSet(hp, "voices").generator("train"))
+        >>> changed, _ = next(SpeakerDataSet(hp, "voices", transforms=[either]).generator("train"))
+        >>> {round(ratio, 1) for ratio in (changed.std(axis=1) / plain.std(axis=1)).tolist()} <= {0.1, 10.0}
+        True
     """
 
     transforms: Sequence[Transform]

@@ -22,17 +22,27 @@ MAX_RESPONSE_SECONDS = 30
 
 @dataclass
 class Reverb(Transform):
-    """Convolves each training waveform with a random response, keeping its length and its power.
+    """Convolves each training waveform with a random room impulse response, keeping its length and its power.
 
     The response's peak lies at time 0, so the speech is not delayed.
 
     Args:
-        records: A folder of impulse responses, as waveforms at the dataset's sample rate, or a list of them.
+        records: A records folder of impulse responses, as waveforms at the dataset's sample rate, or a list of them.
         where: Chooses among the records: `{"room": "small"}`, or a function such as `lambda r: r.seconds < 1`.
         p: The chance that a row is changed.
 
     Example:
-        >>> Reverb("rirs", p=0.3)
+        >>> import numpy as np
+        >>> from tfaudio_input import HParams, SpeakerDataSet, convert, write_records
+        >>> from tfaudio_input.transforms import Reverb
+        >>> hp = HParams.load("speaker", batch_size=4, min_chunk_seconds=1, max_chunk_seconds=1)
+        >>> _ = convert("EmoDB", "voices", hp)
+        >>> response = np.random.default_rng(0).normal(0, 0.1, 4000) * np.geomspace(1, 0.001, 4000)
+        >>> _ = write_records([{"waveform": response}], "rooms", hp)
+        >>> plain, _ = next(SpeakerDataSet(hp, "voices").generator("train"))
+        >>> reverberant, _ = next(SpeakerDataSet(hp, "voices", transforms=[Reverb("rooms")]).generator("train"))
+        >>> np.allclose(reverberant, plain), np.allclose(np.sum(reverberant**2), np.sum(plain**2), rtol=0.001)
+        (False, True)
     """
 
     records: Locations

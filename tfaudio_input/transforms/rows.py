@@ -30,20 +30,37 @@ class Resampling(NamedTuple):
 
 @dataclass(frozen=True)
 class Rows:
-    """Rows to change in place. Iterating gives each one's real values, without the padding.
+    """What a transform's `apply` gets: some rows of a batch, to change in place. The dataset makes it.
 
-    A random draw depends on a row's key alone, so it is the same on any rank and after any resume.
+    Iterating gives each chosen row without its padding, as a float32 view, and `len` counts them. That and `uniform`
+    are all that most transforms need. The attributes are for one that works on the whole batch at once.
 
     Attributes:
-        name: The field.
+        name: The field, such as "waveform" or "mel_targets".
         array: float32 [batch, samples], [batch, samples, channels], [batch, frames, bands] or
             [batch, layers, frames, bands].
         lengths: [batch] the real samples or frames.
-        keys: [batch] uint64.
+        keys: [batch] uint64. A row's random draws depend on its key alone, so they are the same on any rank and after
+            any resume.
         chosen: The positions in `array` of the rows to change.
-        served: [batch, 2] the start and end of what the model gets. A crop has some audio around that, for the
-            filters and the spectrogram's edges.
-        assembler: The stream's buffers and open files.
+        served: [batch, 2] the start and end of what the model gets. A crop has some audio around that, for the filters
+            and the spectrogram's edges.
+        assembler, resampling: For the built-in transforms: the open files and buffers, and what `Speed` is to do.
+
+    Example:
+        >>> from tfaudio_input import HParams, TFDataSet
+        >>> from tfaudio_input.transforms import Transform
+        >>> class Keep(Transform):  # It keeps what it gets, only so that we can look at it.
+        ...     to = "features"
+        ...
+        ...     def apply(self, rows):
+        ...         kept.append(rows)
+        >>> kept = []
+        >>> data = TFDataSet(HParams.load("records", batch_size=4), "records", transforms=[Keep()])
+        >>> _ = next(data.batches("train"))
+        >>> rows = kept[0]
+        >>> rows.name, [len(mel) for mel in rows] == rows.lengths.tolist()
+        ('mel_targets', True)
     """
 
     name: str
@@ -63,17 +80,41 @@ class Rows:
             yield self.array[row, :, :length] if self.array.ndim == 4 else self.array[row, :length]
 
     def draw_keys(self, purpose: str) -> np.ndarray:
-        """A uint64 for each chosen row, which no other purpose gets."""
+        """A uint64 for each chosen row, to seed a generator with. Each `purpose`, which is any name, gets others.
+
+        Example:
+            >>> import numpy as np
+            >>> len([np.random.default_rng(key) for key in rows.draw_keys("noise")])
+            4
+        """
         return randomness.hashed(self.keys[self.chosen], randomness.key(purpose))
 
     def uniform(self, purpose: str, low: float = 0.0, high: float = 1.0, count: int | None = None) -> np.ndarray:
-        """A float64 in [low, high) for each chosen row, or [rows, count] of them."""
+        """Uniform random numbers for the chosen rows, in the order in which iterating gives those.
+
+        Args:
+            purpose: A name for the draw. The same name gives the same numbers, so give each draw its own.
+            low, high: The range, which doesn't include `high`.
+            count: How many numbers each row gets, if not one.
+
+        Returns:
+            float64 [rows], or [rows, count].
+
+        Example:
+            >>> rows.uniform("shift", -0.1, 0.1).shape, rows.uniform("places", count=3).shape
+            ((4,), (4, 3))
+        """
         keys = self.draw_keys(purpose)
         bits = keys if count is None else randomness.hashed(np.arange(count), keys[:, None])
         return low + (high - low) * randomness.as_uniform(bits)
 
     def only(self, mask: np.ndarray) -> "Rows":
-        """Those of the chosen rows that a mask over them picks."""
+        """The `Rows` that a bool `mask` picks among the chosen ones.
+
+        Example:
+            >>> len(rows.only(np.array([True, False, True, False])))
+            2
+        """
         return replace(self, chosen=self.chosen[mask])
 
     def rekeyed(self, keys: np.ndarray, *purpose: int | str) -> "Rows":

@@ -15,7 +15,7 @@ MAX_MASKS = 1000
 
 @dataclass
 class SpecAugment(Transform):
-    """Fills random stretches of bands and of frames with the row's mean, in training.
+    """Masks random stretches of bands and of frames in training features, by filling them with the row's mean.
 
     Each mask's width is drawn uniformly from 0 to the given one, and it lies wholly within the real frames.
 
@@ -25,7 +25,13 @@ class SpecAugment(Transform):
         p: The chance that a row is changed.
 
     Example:
-        >>> SpecAugment(freq_masks=2, freq_width=27, time_masks=10, time_width=0.05)
+        >>> from tfaudio_input import HParams, TFDataSet
+        >>> from tfaudio_input.transforms import SpecAugment
+        >>> masks = SpecAugment(freq_masks=1, freq_width=27, time_masks=0)
+        >>> batch = next(TFDataSet(HParams.load("records", batch_size=4), "records", transforms=[masks]).batches())
+        >>> is_masked = (batch["mel_inputs"] != batch["mel_targets"]).any(axis=1)  # [batch, bands]
+        >>> 0 < int(is_masked.sum(axis=1).max()) <= 27
+        True
     """
 
     freq_masks: int = 2

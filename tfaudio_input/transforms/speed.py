@@ -17,16 +17,25 @@ _MAX_PHASES = 1000
 
 @dataclass
 class Speed(Transform):
-    """Plays each training waveform faster or slower: N samples become round(N / factor).
+    """Plays each training waveform faster or slower, which changes its tempo and its pitch together.
 
-    A crop keeps its length, and reads more or less. Aliases are at least 60 dB down.
+    N samples become round(N / factor). A crop keeps its length, and reads more or less. Aliases are at least 60 dB
+    down.
 
     Args:
-        factors: One is drawn for each row, all equally often. Above 1 is faster and higher.
+        factors: Each from 0.25 to 4. One is drawn for each row, all equally often. Above 1 is faster and higher.
         new_speakers: Count each speaker at each factor but 1 as another speaker, such as "ann@0.9".
 
     Example:
-        >>> Speed([0.9, 1, 1.1], new_speakers=True)
+        >>> from tfaudio_input import HParams, SpeakerDataSet, convert
+        >>> from tfaudio_input.transforms import Speed
+        >>> hp = HParams.load("speaker", batch_size=4, min_chunk_seconds=1, max_chunk_seconds=1)
+        >>> _ = convert("EmoDB", "voices", hp)
+        >>> data = SpeakerDataSet(hp, "voices", transforms=[Speed([0.9, 1, 1.1], new_speakers=True)])
+        >>> len(data.classes), data.classes[::6]
+        (18, ['03', '03@0.9', '03@1.1'])
+        >>> next(data.batches("train"))["features"].shape
+        (4, 16000)
     """
 
     factors: Sequence[float] = (0.9, 1, 1.1)
@@ -46,7 +55,7 @@ class Speed(Transform):
 
     @property
     def margin(self) -> int:
-        """The samples on either side of a stretch that its result depends on."""
+        # The samples on either side of a stretch that its result depends on.
         return polyphase.taps_for(_cutoff(max(self.factors))) // 2 + 1
 
     def apply(self, rows: Rows) -> Rows:
