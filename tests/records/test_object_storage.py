@@ -21,7 +21,7 @@ from tests.helpers import take, tts_hp, write_tts
 from tests.records.s3 import s3_clients_use
 from tfaudio_input import HParams, Records, TFAudioError, TFDataSet, add_fields, convert, reindex, verify, write_records
 from tfaudio_input.conversion.shards import write_shard
-from tfaudio_input.conversion.transaction import transaction
+from tfaudio_input.conversion.transaction import open_transaction
 from tfaudio_input.records import lock, storage
 
 pytest.importorskip("s3fs")
@@ -261,7 +261,7 @@ def test_a_task_that_outlives_its_run_uploads_nothing(s3, url, tmp_path):
         convert(corpus, url, WAVES)
 
     with contextlib.ExitStack() as abandoned:
-        change = abandoned.enter_context(transaction(url))
+        change = abandoned.enter_context(open_transaction(url))
         change.begin()
         with pytest.raises(TFAudioError, match="its run has ended"):
             write_shard(change.target(0), None, fill)

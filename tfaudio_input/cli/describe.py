@@ -12,7 +12,7 @@ from tfaudio_input.records.store import Store
 from tfaudio_input.report.description import Report
 from tfaudio_input.report.exclude_file import new_file
 from tfaudio_input.report.job import own_settings, suggested_dataset
-from tfaudio_input.report.survey import RecordFacts
+from tfaudio_input.report.record_facts import RecordFacts
 from tfaudio_input.report.table import as_table
 from tfaudio_input.report.terminal import as_text
 from tfaudio_input.settings import HParams

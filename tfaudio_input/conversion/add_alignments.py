@@ -71,7 +71,7 @@ def add_alignments(
     report = Addition([INPUTS, DURATIONS], len(fits), [], [], rejected=rejections, understood=aligned.understood)
     source = fingerprint([[uid, fit.alignment.fingerprint()] for uid, fit in fits.items()])
     if manifest.additions.get(DURATIONS) == source:
-        rewrite.change.remove_leftovers()
+        rewrite.transaction.remove_leftovers()
         return dataclasses.replace(report, unchanged=True)
     if not overwrite and (taken := _would_be_lost(rewrite)):
         raise RecordsError(f"{store.url} has {taken} already. Pass --overwrite (overwrite=True) to replace the values.")

@@ -109,7 +109,7 @@ def add_fields(
         if DURATIONS in names and holds_phones(rewrite.manifest):
             raise CorpusError(f"{origin} has {DURATIONS}, which these records take from alignments. Rename the column.")
         if all(rewrite.manifest.additions.get(name) == source for name in names):
-            rewrite.change.remove_leftovers()
+            rewrite.transaction.remove_leftovers()
             return report(names, unchanged=True)
         taken = sorted(_held(rewrite) & {*names, *map(mask_of, names)})
         if taken and not overwrite and not only_fills_gaps(rewrite, rows, names, taken):

@@ -44,7 +44,7 @@ def check_modes(*, append: bool, replace: bool, overwrite: bool) -> None:
 
 
 class Append:
-    """`begin`, write each shard to its `target` and `add` it, then `conclude`.
+    """`begin`, write each shard to its `target` and `add` it, then `commit`.
 
     Attributes:
         hp: The records' own settings.
@@ -100,33 +100,33 @@ class Append:
                 f"{first_few(uids)}. `tfaudio add-fields --overwrite` changes labels."
             )
 
-    def begin(self, change: Transaction) -> None:
+    def begin(self, transaction: Transaction) -> None:
         manifest = self.manifest
         counts = {name: manifest.sorted_names.get(name, len(manifest.categories[name])) for name in CATEGORIES}
         facts = {"format_version": FORMAT_VERSION, "corpus": self.corpus, "sorted_names": counts}
-        change.begin(**{**manifest.facts(), "generation": manifest.generation + 1, **facts})
-        change.schema.update(manifest.schema | self.soft_labels.changed)
-        change.index.number_first(manifest.categories)
-        self._change = change
+        transaction.begin(**{**manifest.facts(), "generation": manifest.generation + 1, **facts})
+        transaction.schema.update(manifest.schema | self.soft_labels.changed)
+        transaction.index.number_first(manifest.categories)
+        self._transaction = transaction
 
     def target(self, number: int) -> ShardTarget:
-        return self._change.target(self._first_number + number)
+        return self._transaction.target(self._first_number + number)
 
     def add(self, result: ShardResult) -> None:
         if result.index.shard.records:
             self._results.append(result)
             self.written.update(_uids_in(result))
 
-    def conclude(self, rejections: list[Rejection], limit: float, files: Collection[str], **facts: Any) -> Summary:
+    def commit(self, rejections: list[Rejection], limit: float, files: Collection[str], **facts: Any) -> Summary:
         """Commits, unless too many inputs were rejected. `files` are the lists that the inputs were read from."""
-        change, summary, earlier = self._change, self.summary, self.earlier_rejections
+        transaction, summary, earlier = self._transaction, self.summary, self.earlier_rejections
         uids = list(self.written)
         fresh = earlier.others_among(rejections)
         if fresh and len(fresh) > limit * (len(uids) + len(fresh)):
-            list_and_check(change.storage, len(uids), fresh, limit, earlier.rows)
+            list_and_check(transaction.storage, len(uids), fresh, limit, earlier.rows)
         if not uids and not self.soft_labels.changed:
-            write_rows(change.storage, [*earlier.rows, *rows_of(fresh)])
-            change.remove_leftovers()
+            write_rows(transaction.storage, [*earlier.rows, *rows_of(fresh)])
+            transaction.remove_leftovers()
             summary.unchanged = True
             summary.measure().rejected = len(earlier.rows) + len(fresh)
             return summary
@@ -134,7 +134,7 @@ class Append:
         replaced = np.sort(found[found >= 0])
         self._join_shards(replaced)
         rows = earlier.updated(rejections, uids, files)
-        write_rows(change.storage, rows)
+        write_rows(transaction.storage, rows)
         unknown = Counter(self.manifest.unknown_symbols) + summary.unknown_symbols
         if len(replaced):
             facts |= self._replacing(replaced)
@@ -143,14 +143,14 @@ class Append:
         if len(replaced) or self.soft_labels.changed:
             facts["spare_readers"] = True
             summary.notes.append(f"Files that end in {SUFFIX} serve jobs that are running. You may delete them later.")
-        change.commit(unknown_symbols=dict(sorted(unknown.items())), rejected=len(rows), **facts)
+        transaction.commit(unknown_symbols=dict(sorted(unknown.items())), rejected=len(rows), **facts)
         summary.added, summary.replaced = len(uids) - len(replaced), len(replaced)
         grown = Store(self.store.url)
         summary.notes += self.fields.notes(grown, len(uids)) + self.soft_labels.notes(grown)
         return summary.measure()
 
     def _join_shards(self, replaced: np.ndarray) -> None:
-        change, first_row = self._change, 0
+        transaction, first_row = self._transaction, 0
         relabelling = {name: field.classes for name, field in self.soft_labels.changed.items()}
         for part in shard_indexes(self.folder):
             shard = part.shard
@@ -158,16 +158,16 @@ class Append:
             rows = np.arange(first_row, first_row + shard.records)
             first_row += shard.records
             if not len(positions) and not relabelling:
-                change.keep(part)
+                transaction.keep(part)
             elif len(positions) < shard.records:
                 source = fingerprint([shard.digest, positions.tolist(), relabelling, self.soft_labels.are_derived])
                 copy = partial(self._relabel_without, rows) if relabelling else self._copy_without
                 fill = partial(copy, shard, set(positions.tolist()))
-                change.add(write_shard(change.target(shard.number), source, fill), shard.append)
+                transaction.add(write_shard(transaction.target(shard.number), source, fill), shard.append)
         former = read_former(self.folder).rows["append"]
         number = max(int(former.max(initial=0)), *(shard.append for shard in self.manifest.shards)) + 1
         for result in self._results:
-            change.add(result, number)
+            transaction.add(result, number)
 
     def _copy_without(self, shard: Shard, positions: Collection[int], to: ShardWriter) -> None:
         scan = ShardScan(self.folder.storage, shard.name)

@@ -151,16 +151,16 @@ class _AppendLabeller(Labeller):
 
 
 def append_corpus(
-    change: Transaction, survey: AppendSurvey, tokenizer: Tokenizer | None, max_rejected: float
+    transaction: Transaction, survey: AppendSurvey, tokenizer: Tokenizer | None, max_rejected: float
 ) -> Summary:
     append, labeller = survey.append, survey.labeller
     survey.check_text(tokenizer)
     encoder = survey.text_encoder(tokenizer)
-    append.begin(change)
+    append.begin(transaction)
     recipe = Recipe(append.hp, labeller, encoder)
     convert_shards(survey, recipe, survey.workers, append.target, append.add, append.summary, survey.stamps)
     survey.stamps.save()
-    summary = append.conclude(
+    summary = append.commit(
         survey.rejections,
         max_rejected,
         survey.files,

@@ -15,10 +15,10 @@ from tfaudio_input.conversion.own_corpus import OwnCorpus
 from tfaudio_input.conversion.rejected_list import DEFAULT_MAX_REJECTED, check_max_rejected
 from tfaudio_input.conversion.shard_runs import Workers, convert_shards
 from tfaudio_input.conversion.stamps import Stamps
-from tfaudio_input.conversion.summary import Summary, conclude, dry_run_summary
+from tfaudio_input.conversion.summary import Summary, commit_records, dry_run_summary
 from tfaudio_input.conversion.survey import Survey
 from tfaudio_input.conversion.tasks import Recipe, cut_into_shards
-from tfaudio_input.conversion.transaction import Transaction, manifest_at, transaction
+from tfaudio_input.conversion.transaction import Transaction, manifest_at, open_transaction
 from tfaudio_input.conversion.workers import worker_count
 from tfaudio_input.corpus import Corpus, Utterance, read_corpus
 from tfaudio_input.corpus.reading import column_names
@@ -125,12 +125,12 @@ def convert(
         return _from_records(source, None if dry_run else out, pool, max_rejected, overwrite)
     if where is not None:
         raise SettingsError("`where` chooses among records. Convert the corpus first, or give it to the dataset.")
-    there = manifest_at(out) if append and out is not None else None
-    hp = hp or (there.hp if there else HParams())
+    existing = manifest_at(out) if append and out is not None else None
+    hp = hp or (existing.hp if existing else HParams())
     warn_of_unused_subset(hp)
     scratch = _scratch_for_workers(out) if executor and out is not None else None
     with _opened(corpus, scratch, format=format, **options) as items:
-        if out is not None and dry_run and there and there.finished:
+        if out is not None and dry_run and existing and existing.finished:
             appended = AppendSurvey(items, Append(out, hp, replace), pool, alignments)
             appended.check_changes()
             return dry_run_of_append(appended, tokenizer, max_rejected)
@@ -139,15 +139,15 @@ def convert(
             survey.check_text(tokenizer)
             survey.text_encoder(tokenizer)
             return dry_run_summary(survey, max_rejected)
-        with transaction(out) as change:
-            if not change.finished or overwrite:
-                return _write(change, Survey(items, hp, alignments), hp, tokenizer, pool, max_rejected)
+        with open_transaction(out) as transaction:
+            if not transaction.finished or overwrite:
+                return _write(transaction, Survey(items, hp, alignments), hp, tokenizer, pool, max_rejected)
             if append:
                 appended = AppendSurvey(items, Append(out, hp, replace), pool, alignments)
                 appended.check_changes()
-                return append_corpus(change, appended, tokenizer, max_rejected)
-            _check_same_settings(change.storage.url, change.finished, hp)
-            return _confirm(change, change.finished, items, hp, alignments, tokenizer, pool)
+                return append_corpus(transaction, appended, tokenizer, max_rejected)
+            _check_same_settings(transaction.storage.url, transaction.finished, hp)
+            return _confirm(transaction, transaction.finished, items, hp, alignments, tokenizer, pool)
 
 
 def _check_options_for_records(options: Mapping[str, Any]) -> None:
@@ -167,30 +167,30 @@ def _from_records(
     if out is None:
         return corpus.dry_run()
     check_other_folder(corpus.store.url, out)
-    with transaction(out) as change:
-        return corpus.write(change, workers, max_rejected, overwrite)
+    with open_transaction(out) as transaction:
+        return corpus.write(transaction, workers, max_rejected, overwrite)
 
 
 def _write(
-    change: Transaction, survey: Survey, hp: HParams, tokenizer: Tokenizer | None, workers: Workers, limit: float
+    transaction: Transaction, survey: Survey, hp: HParams, tokenizer: Tokenizer | None, workers: Workers, limit: float
 ) -> Summary:
     survey.check_text(tokenizer)
     recipe = Recipe(hp, survey.labeller, survey.text_encoder(tokenizer))
-    summary, stamps = Summary(change.storage.url), Stamps(change.storage, is_fresh=True)
-    change.begin(
+    summary, stamps = Summary(transaction.storage.url), Stamps(transaction.storage, is_fresh=True)
+    transaction.begin(
         **hp.for_manifest(),
         corpus=survey.corpus_name,
         text_encoder=recipe.encoder and recipe.encoder.to_dict(),
         soft_labels_are_derived=recipe.labeller.soft_labels_are_derived,
     )
-    sources = convert_shards(survey, recipe, workers, change.target, change.add, summary, stamps)
-    change.begin(tokenizer_probes=probe_tokenizer(recipe.encoder))
+    sources = convert_shards(survey, recipe, workers, transaction.target, transaction.add, summary, stamps)
+    transaction.begin(tokenizer_probes=probe_tokenizer(recipe.encoder))
     stamps.save()
-    return conclude(change, summary, survey.rejections, limit, source=fingerprint(sources)).explain(survey)
+    return commit_records(transaction, summary, survey.rejections, limit, source=fingerprint(sources)).explain(survey)
 
 
 def _confirm(
-    change: Transaction,
+    transaction: Transaction,
     finished: Manifest,
     items: Corpus | OwnCorpus,
     hp: HParams,
@@ -199,7 +199,7 @@ def _confirm(
     workers: Workers,
 ) -> Summary:
     """Only checks that the finished records were made from this corpus."""
-    url = change.storage.url
+    url = transaction.storage.url
     summary = Summary(url, unchanged=True)
     survey = None
     if alignments is not None and not holds_phones(finished):
@@ -221,7 +221,7 @@ def _confirm(
             f"{url} holds records of another corpus, or its audio, text or labels changed. "
             f"Pass --append (append=True) to add what they lack. {_OVERWRITE}"
         )
-    change.remove_leftovers()
+    transaction.remove_leftovers()
     return summary.measure().explain(survey) if survey else summary.measure()
 
 

@@ -50,7 +50,7 @@ class Derivation:
         trim_db = None if self.made_with.trim_db else self.hp.trim_db
         return self.hp.replace(store=self.computed or ["waveform"], trim_db=trim_db, features=None)
 
-    def apply(self, record: Record, hp: HParams, maker: Spectrograms | None, tally: ShardCounts) -> None:
+    def apply(self, record: Record, hp: HParams, maker: Spectrograms | None, counts: ShardCounts) -> None:
         """Changes a record that holds the source's features. `hp` is `computing`, and `maker` its spectrograms."""
         source = dict(record.features)
         for name in self.removed:
@@ -73,7 +73,7 @@ class Derivation:
                 record.notes["trim_start"] = round(record.notes["trim_start"] * self._stretch)
         elif self.computed:
             self._convert_stems(record, source)
-        tally.count_unknown(unknown)
+        counts.count_unknown(unknown)
 
     @property
     def _stretch(self) -> float:

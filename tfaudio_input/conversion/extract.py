@@ -72,7 +72,7 @@ def extract_features(
     if name in ("uid", "text", "split", *CATEGORIES, *LENGTHS) or is_standard_array(name):
         raise SettingsError(f"{name!r} has its own meaning in records. Give the features another name.")
     with rewriting(path) as rewrite:
-        store, change, manifest = rewrite.store, rewrite.change, rewrite.manifest
+        store, transaction, manifest = rewrite.store, rewrite.transaction, rewrite.manifest
         calls = ExtractorCalls(store, rewrite.hp, extractor, source, is_batched=bool(batch_size))
         if name in calls.sources:
             raise SettingsError(f"Can't extract {name!r} from {name!r}. Name another field that all records have.")
@@ -90,10 +90,10 @@ def extract_features(
             if manifest.additions.get(name) != key or not extraction.made_the_field(compare_all=not is_same_code):
                 raise RecordsError(f"{store.url} has a different field {name!r}. Pass overwrite=True to replace it.")
             if not gaps.any():
-                change.remove_leftovers()
+                transaction.remove_leftovers()
                 return
         if overwrite or not extraction.made_the_unfinished_shards():
-            change.remove_leftovers()
+            transaction.remove_leftovers()
         rewrite.run(
             extraction.edits,
             source=fingerprint([key, code]),
@@ -104,7 +104,7 @@ def extract_features(
             extractors={**manifest.extractors, name: code},
             soft_labels_are_derived=manifest.soft_labels_are_derived and name != SOFT_EMOTION,
         )
-    if classes := change.schema[name].classes:
+    if classes := transaction.schema[name].classes:
         _log.warning(guessed_classes_message(name, classes))
 
 
@@ -122,7 +122,7 @@ class _Extraction:
     def find_gaps(self) -> np.ndarray:
         """Limits the extraction to the records that have the field's filler, though their sources are real."""
         self._has_value = has_value = self._reader.has_value(self._name)
-        self.gaps = ~has_value if self._calls.is_real is None else ~has_value & self._calls.is_real
+        self.gaps = ~has_value if self._calls.has_sources is None else ~has_value & self._calls.has_sources
         return self.gaps
 
     def edits(self, rows: np.ndarray) -> Iterator[Callable[[Record], None]]:
@@ -158,8 +158,8 @@ class _Extraction:
 
     def _put(self, row: int, values: np.ndarray, record: Record) -> None:
         record.put(self._name, values, half=self._dtype == "float16")
-        if self._calls.is_real is not None:  # What is extracted from a filler is no real value either.
-            record.put(mask_of(self._name), np.float32(self._calls.is_real[row]))
+        if self._calls.has_sources is not None:  # What is extracted from a filler is no real value either.
+            record.put(mask_of(self._name), np.float32(self._calls.has_sources[row]))
         elif self.gaps is not None:
             record.put(mask_of(self._name), np.float32(1))
 
@@ -192,7 +192,7 @@ class _Extraction:
         """The values that an interrupted run wrote for rows of one shard, or none if they can't be read."""
         rewrite = self._rewrite
         number = int(rewrite.store.shard_of[rows[0]])
-        scan = ShardScan(rewrite.change.storage, rewrite.target(number).path)
+        scan = ShardScan(rewrite.transaction.storage, rewrite.target(number).path)
         wanted, found = rows.tolist(), {}
         try:
             for row, (pieces, _) in zip(

@@ -17,7 +17,7 @@ class ExtractorCalls:
     Attributes:
         sources: The fields that the extractor takes, in order.
         lengths: [records] the length of each one's longest source, by which batches are sorted.
-        is_real: [records] whether no source is a filler. None if no source has a mask.
+        has_sources: [records] whether no source is a filler. None if no source has a mask.
     """
 
     def __init__(
@@ -36,7 +36,7 @@ class ExtractorCalls:
             raise SettingsError(f"source={source!r} names no array. Name at least one.")
         self.lengths = max(map(store.lengths, arrays), key=np.sum)
         masked = [self._reader.has_value(name) for name in self.sources if has_mask(store.schema, name)]
-        self.is_real: np.ndarray | None = np.logical_and.reduce(masked) if masked else None
+        self.has_sources: np.ndarray | None = np.logical_and.reduce(masked) if masked else None
 
     def outputs(self, rows: np.ndarray) -> list[np.ndarray]:
         inputs = [self._values(name, rows) for name in self.sources]

@@ -17,7 +17,7 @@ from tfaudio_input.conversion.record import Record
 from tfaudio_input.conversion.shard_runs import Workers, progress_bar
 from tfaudio_input.conversion.shards import ShardResult, ShardTarget, ShardWriter, write_shard
 from tfaudio_input.conversion.stamps import Stamps
-from tfaudio_input.conversion.summary import Summary, conclude
+from tfaudio_input.conversion.summary import Summary, commit_records
 from tfaudio_input.conversion.tasks import MAX_SHARD_BYTES, MIN_SHARD_BYTES, TARGET_SHARDS
 from tfaudio_input.conversion.transaction import Transaction, manifest_at
 from tfaudio_input.corpus import Rejection
@@ -93,21 +93,21 @@ class RecordsCorpus:
     def dry_run(self) -> Summary:
         return self._with_details(Summary("", len(self._rows), dry_run=True), self._rows)
 
-    def write(self, change: Transaction, workers: Workers, max_rejected: float, overwrite: bool) -> Summary:
+    def write(self, transaction: Transaction, workers: Workers, max_rejected: float, overwrite: bool) -> Summary:
         store, source = self.store, fingerprint([self.store.fingerprint, self._sources])
-        summary = Summary(change.storage.url)
-        if change.finished and not overwrite:
-            if change.finished.source != source:
+        summary = Summary(transaction.storage.url)
+        if transaction.finished and not overwrite:
+            if transaction.finished.source != source:
                 raise RecordsError(
-                    f"{change.storage.url} holds other records than {store.url} gives with these settings. "
+                    f"{transaction.storage.url} holds other records than {store.url} gives with these settings. "
                     "Pass --overwrite (overwrite=True) to replace them, or choose another folder."
                 )
-            change.remove_leftovers()
+            transaction.remove_leftovers()
             summary.unchanged = True
             return summary.measure()
-        self._begin(change)
+        self._begin(transaction)
         tasks = [
-            partial(_write, self._derivation, self._folder.storage, self._places(rows), change.target(number), key)
+            partial(_write, self._derivation, self._folder.storage, self._places(rows), transaction.target(number), key)
             for number, (rows, key) in enumerate(zip(self._shards, self._sources, strict=True))
         ]
         is_written = np.zeros(len(store), bool)
@@ -115,37 +115,39 @@ class RecordsCorpus:
         load = len(self._rows), int(store.column("size")[self._rows].sum())
         with noticing_changes(store.folders), progress_bar(len(self._rows)) as bar, workers.run(tasks, *load) as done:
             for rows, result in zip(self._shards, done, strict=True):
-                change.add(result, int(store.append_of[rows[0]]))
+                transaction.add(result, int(store.append_of[rows[0]]))
                 summary.count(result)
                 is_written[rows] = True
-                for position, reason in result.tally.rejections:
+                for position, reason in result.counts.rejections:
                     is_written[rows[position]] = False
                     rejections.append(Rejection(file=store.url, uid=store.uid(rows[position]), reason=reason))
                 bar.update(len(rows))
         if self._derivation.encoder:
-            change.begin(tokenizer_probes=probe_tokenizer(self._derivation.encoder))
+            transaction.begin(tokenizer_probes=probe_tokenizer(self._derivation.encoder))
         elif is_written.all():
             summary.unknown_symbols.update(self._folder.manifest.unknown_symbols)
-        Stamps(self._folder.storage).copy_to(change.storage, store.column("uid_hash")[is_written])
+        Stamps(self._folder.storage).copy_to(transaction.storage, store.column("uid_hash")[is_written])
         former = former_with(store, np.flatnonzero(~is_written))
-        conclude(change, summary, rejections, max_rejected, source=source, former=former)
+        commit_records(transaction, summary, rejections, max_rejected, source=source, former=former)
         return self._with_details(summary, np.flatnonzero(is_written))
 
-    def _begin(self, change: Transaction) -> None:
+    def _begin(self, transaction: Transaction) -> None:
         store, derivation, manifest = self.store, self._derivation, self._folder.manifest
         carried = derivation.carried
-        change.schema.update(carried)
+        transaction.schema.update(carried)
         facts: dict[str, Any] = {}
         if manifest.sorted_names:  # Appends have numbered the names in the order in which they came.
             used = {name: np.unique(store.column(name)[self._rows]) for name in CATEGORIES}
             if len(self._rows) == len(store):
                 used = {name: np.arange(len(store.categories[name])) for name in CATEGORIES}
-            change.index.number_first({n: [store.categories[n][i] for i in ids if i >= 0] for n, ids in used.items()})
+            transaction.index.number_first(
+                {n: [store.categories[n][i] for i in ids if i >= 0] for n, ids in used.items()}
+            )
             facts["sorted_names"] = {
                 name: int(np.count_nonzero((ids >= 0) & (ids < manifest.sorted_names.get(name, 0))))
                 for name, ids in used.items()
             }
-        change.begin(
+        transaction.begin(
             **derivation.hp.for_manifest(),
             **facts,
             corpus=with_corpus(self._folder).manifest.corpus,
@@ -217,10 +219,10 @@ def _write(
         maker = stored_spectrograms(hp)
         for position, record in enumerate(_read(storage, places, derivation.hp)):
             try:
-                derivation.apply(record, hp, maker, writer.tally)
+                derivation.apply(record, hp, maker, writer.counts)
                 writer.add(record)
             except BadInputError as error:
-                writer.tally.reject(position, str(error))
+                writer.counts.reject(position, str(error))
 
     return write_shard(target, key, fill)
 

@@ -11,7 +11,7 @@ from tqdm import tqdm
 from tfaudio_input.conversion.kept_shards import shard_indexes
 from tfaudio_input.conversion.record import Record
 from tfaudio_input.conversion.shards import ShardResult, ShardTarget, ShardWriter, write_shard
-from tfaudio_input.conversion.transaction import Transaction, transaction
+from tfaudio_input.conversion.transaction import Transaction, open_transaction
 from tfaudio_input.conversion.workers import local_executor, results
 from tfaudio_input.corpus.labels import SOFT_EMOTION
 from tfaudio_input.errors import BadInputError, RecordsError, SettingsError
@@ -27,9 +27,9 @@ Edits = Callable[[np.ndarray], Iterator[Callable[[Record], None]]]
 
 
 class Rewrite:
-    def __init__(self, change: Transaction) -> None:
-        self.change = change
-        self.store = Store(change.storage.url)
+    def __init__(self, transaction: Transaction) -> None:
+        self.transaction = transaction
+        self.store = Store(transaction.storage.url)
         self.folder = self.store.folders[0]
         self.manifest = self.folder.manifest
         self.hp = self.manifest.hp
@@ -38,7 +38,7 @@ class Rewrite:
         return np.arange(*self.store.shard_of.searchsorted([shard_number, shard_number + 1]))
 
     def target(self, shard_number: int) -> ShardTarget:
-        return self.change.target(self.manifest.shards[shard_number].number)
+        return self.transaction.target(self.manifest.shards[shard_number].number)
 
     def run(
         self,
@@ -55,11 +55,11 @@ class Rewrite:
         Args:
             only: [records] a mask. Shards with none of these records stay as they are.
         """
-        change, manifest = self.change, self.manifest
+        transaction, manifest = self.transaction, self.manifest
         masks = [mask_of(name) for name in dropped if has_mask(manifest.schema, name)]
         dropped = {*dropped, *masks}
-        change.begin(**{**manifest.facts(), "generation": manifest.generation + 1, "superseded": [], **facts})
-        change.schema.update({name: field for name, field in manifest.schema.items() if name not in dropped})
+        transaction.begin(**{**manifest.facts(), "generation": manifest.generation + 1, "superseded": [], **facts})
+        transaction.schema.update({name: field for name, field in manifest.schema.items() if name not in dropped})
         numbers = range(len(manifest.shards)) if only is None else np.unique(self.store.shard_of[only]).tolist()
         tasks = [
             partial(
@@ -80,22 +80,22 @@ class Rewrite:
                 self._add_all(done)
             else:
                 self._add_some(dict(zip(numbers, done, strict=True)))
-        change.commit(spare_readers=len(tasks) < len(manifest.shards))
+        transaction.commit(spare_readers=len(tasks) < len(manifest.shards))
 
     def _add_all(self, done: Iterable[ShardResult]) -> None:
         if self.manifest.sorted_names or self.manifest.former:
             done = list(done)
             self._keep_ids(done)
         for shard, result in zip(self.manifest.shards, done, strict=True):
-            self.change.add(result, shard.append)
+            self.transaction.add(result, shard.append)
 
     def _add_some(self, done: Mapping[int, ShardResult]) -> None:
-        self.change.index.number_first(self.manifest.categories)
+        self.transaction.index.number_first(self.manifest.categories)
         for number, part in enumerate(shard_indexes(self.folder)):
             if number in done:
-                self.change.add(done[number], part.shard.append)
+                self.transaction.add(done[number], part.shard.append)
             else:
-                self.change.keep(part)
+                self.transaction.keep(part)
 
     def _keep_ids(self, done: Sequence[ShardResult]) -> None:
         """Keeps the order in which appends have numbered speakers and emotions, without those that were renamed."""
@@ -104,11 +104,11 @@ class Rewrite:
             gone = {names[number] for number in np.unique(self.folder.column(category)) if number >= 0}
             gone -= {name for result in done for name in result.index.categories[category]}
             if category in self.manifest.sorted_names:
-                self.change.index.number_first({category: [name for name in names if name not in gone]})
+                self.transaction.index.number_first({category: [name for name in names if name not in gone]})
                 counts[category] = len(set(names[: self.manifest.sorted_names[category]]) - gone)
             if gone and category == "speaker":  # Former records would go on under the old names.
-                self.change.begin(former=None)
-        self.change.begin(sorted_names=counts)
+                self.transaction.begin(former=None)
+        self.transaction.begin(sorted_names=counts)
 
     def _copy(self, shard: Shard, edits: Edits, rows: np.ndarray, dropped: Collection[str], to: ShardWriter) -> None:
         for record, edit in zip(stored_records(self.store, shard, rows), edits(rows), strict=False):
@@ -145,5 +145,5 @@ def rewriting(path: Location) -> Iterator[Rewrite]:
             f"{path} holds another program's records, which are never modified. "
             "Copy them with write_records(Records(old), new, hp), and add fields to the copy."
         )
-    with transaction(path) as change:
-        yield Rewrite(change)
+    with open_transaction(path) as transaction:
+        yield Rewrite(transaction)

@@ -83,7 +83,7 @@ def convert_shards(
             add(result)
             summary.count(result)
             stamps.note_shard(shard, files, result)
-            survey.rejections += (shard[position].rejected(reason) for position, reason in result.tally.rejections)
+            survey.rejections += (shard[position].rejected(reason) for position, reason in result.counts.rejections)
             sources.setdefault(number, result.source)
             progress.update(len(shard))
     return [sources[number] for number in range(len(cuts))]

@@ -56,7 +56,7 @@ class ShardCounts:
 @dataclass(frozen=True)
 class ShardResult:
     index: ShardIndex
-    tally: ShardCounts
+    counts: ShardCounts
     source: str
     kept: bool = False
 
@@ -64,15 +64,15 @@ class ShardResult:
 class ShardWriter:
     def __init__(self, indexer: ShardIndexer) -> None:
         self.indexer = indexer
-        self.tally = ShardCounts()
+        self.counts = ShardCounts()
 
     def add(self, record: Record) -> None:
         """Writes the record, or raises `BadInputError` and writes nothing."""
-        schema = dict(self.tally.schema)
+        schema = dict(self.counts.schema)
         merge_into(schema, record.fields)
         self.indexer.add(record.pieces())
-        self.tally.schema = schema
-        self.tally.clipped += record.clipped
+        self.counts.schema = schema
+        self.counts.clipped += record.clipped
 
 
 def write_shard(target: ShardTarget, source: str | None, fill: Callable[[ShardWriter], None]) -> ShardResult:
@@ -83,7 +83,7 @@ def write_shard(target: ShardTarget, source: str | None, fill: Callable[[ShardWr
     with storage.create(target.path, target.permit) as file:
         writer = ShardWriter(ShardIndexer(target.name, file))
         fill(writer)
-        result = ShardResult(writer.indexer.finish(), writer.tally, source or "")
+        result = ShardResult(writer.indexer.finish(), writer.counts, source or "")
         if source:  # First, so that no shard in sight lacks its receipt.
             _write_receipt(storage, target, result)
     return result
@@ -94,14 +94,14 @@ class _FinishedShard(msgspec.Struct):
     shard: Shard
     categories: dict[str, list[str]]
     columns: dict[str, tuple[str, list[int], bytes]]  # dtype, shape and values.
-    tally: ShardCounts
+    counts: ShardCounts = msgspec.field(name="tally")
     format_version: int = 1  # Shards of an earlier version lack notes, and are made again.
 
 
 def _write_receipt(storage: Storage, target: ShardTarget, result: ShardResult) -> None:
     index = result.index
     columns = {name: (values.dtype.str, list(values.shape), values.tobytes()) for name, values in index.columns.items()}
-    receipt = _FinishedShard(result.source, index.shard, index.categories, columns, result.tally, FORMAT_VERSION)
+    receipt = _FinishedShard(result.source, index.shard, index.categories, columns, result.counts, FORMAT_VERSION)
     data = msgspec.msgpack.encode(receipt)
     with storage.create(target.receipt, target.permit) as file:
         file.write(xxhash.xxh3_64_digest(data) + data)
@@ -121,4 +121,4 @@ def _kept(storage: Storage, target: ShardTarget, source: str) -> ShardResult | N
     except (OSError, ValueError, RecordsError):
         return None
     columns = {name: np.ndarray(shape, dtype, values) for name, (dtype, shape, values) in receipt.columns.items()}
-    return ShardResult(ShardIndex(receipt.shard, columns, receipt.categories), receipt.tally, source, kept=True)
+    return ShardResult(ShardIndex(receipt.shard, columns, receipt.categories), receipt.counts, source, kept=True)

@@ -73,7 +73,7 @@ class Stamps:
         self._noted.append((uid_hash, audio_hash, files, content))
 
     def note_shard(self, utterances: Sequence[Utterance], files: Sequence[int], result: ShardResult) -> None:
-        rejected = {position for position, _ in result.tally.rejections}
+        rejected = {position for position, _ in result.counts.rejections}
         written = [position for position in range(len(utterances)) if position not in rejected]
         columns = (result.index.columns[name].tolist() for name in ("uid_hash", "audio_hash", "recording"))
         for position, uid_hash, audio_hash, recording in zip(written, *columns, strict=True):

@@ -48,8 +48,8 @@ class Summary:
     notes: list[str] = field(default_factory=list)
 
     def count(self, result: ShardResult) -> None:
-        self.unknown_symbols.update(result.tally.unknown_symbols)
-        self.clipped += result.tally.clipped
+        self.unknown_symbols.update(result.counts.unknown_symbols)
+        self.clipped += result.counts.clipped
         self.kept_shards += result.kept
 
     def measure(self) -> "Summary":
@@ -144,13 +144,13 @@ def dry_run_summary(survey: Survey, max_rejected: float) -> Summary:
     return summary.explain(survey)
 
 
-def conclude(
-    change: Transaction, summary: Summary, rejections: list[Rejection], max_rejected: float, **facts: Any
+def commit_records(
+    transaction: Transaction, summary: Summary, rejections: list[Rejection], max_rejected: float, **facts: Any
 ) -> Summary:
     """Commits the records, unless too many inputs were rejected."""
-    list_and_check(change.storage, change.index.records, rejections, max_rejected)
+    list_and_check(transaction.storage, transaction.index.records, rejections, max_rejected)
     unknown = dict(sorted(summary.unknown_symbols.items()))
-    change.commit(unknown_symbols=unknown, rejected=len(rejections), **facts)
+    transaction.commit(unknown_symbols=unknown, rejected=len(rejections), **facts)
     return summary.measure()
 
 

@@ -99,7 +99,7 @@ class Recipe:
             try:
                 self._add(utterance, recording_hash(utterance, hashes), extractor, writer)
             except BadInputError as error:
-                writer.tally.reject(position, str(error))
+                writer.counts.reject(position, str(error))
 
     def _add(self, utterance: Utterance, recording: int, extractor: AudioExtractor, writer: ShardWriter) -> None:
         record = Record(self.hp)
@@ -131,7 +131,7 @@ class Recipe:
         if self.hp.trim_db is not None:  # Alignments that are added later count from before the cut.
             record.notes["trim_start"] = audio.trim_start
         writer.add(record)
-        writer.tally.count_unknown(unknown)
+        writer.counts.count_unknown(unknown)
 
 
 def cut_into_shards(

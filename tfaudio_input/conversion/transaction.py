@@ -69,7 +69,7 @@ class Transaction:
 
     def add(self, result: ShardResult, append: int = 0) -> None:
         if result.index.shard.records:
-            merge_into(self.schema, result.tally.schema)
+            merge_into(self.schema, result.counts.schema)
             self.storage.sync(self._target(result.index.shard.name).path)  # Meanwhile the workers go on.
             self.index.add(replace(result.index, shard=replace(result.index.shard, append=append)))
             self._added.append(result.index.shard.name)
@@ -174,15 +174,15 @@ def _manifest_of(storage: Storage) -> Manifest | None:
 
 
 @contextlib.contextmanager
-def transaction(location: Location) -> Iterator[Transaction]:
+def open_transaction(location: Location) -> Iterator[Transaction]:
     """The sole right to change a folder."""
     storage = open_storage(location)
     remedy = "Finished work is kept: make room or fix the path, then run the same command again."
     with naming_storage_errors(f"Can't write the records in {storage.url}", remedy):
         found_lock = LOCK_NAME in storage.names()
         with writer_lock(storage) as confirm_lock:
-            change = Transaction(storage, confirm_lock, found_lock=found_lock)
+            transaction = Transaction(storage, confirm_lock, found_lock=found_lock)
             try:
-                yield change
+                yield transaction
             finally:
-                change.stop_tasks()
+                transaction.stop_tasks()

@@ -20,8 +20,8 @@ from tfaudio_input.conversion.shards import ShardResult, ShardTarget, ShardWrite
 from tfaudio_input.conversion.soft_labels import StoredLabel, classes_of, merged_classes
 from tfaudio_input.conversion.sources import Sources
 from tfaudio_input.conversion.stamps import Stamps
-from tfaudio_input.conversion.summary import Summary, conclude
-from tfaudio_input.conversion.transaction import Transaction, transaction
+from tfaudio_input.conversion.summary import Summary, commit_records
+from tfaudio_input.conversion.transaction import Transaction, open_transaction
 from tfaudio_input.corpus import Rejection
 from tfaudio_input.corpus.labels import SOFT_EMOTION
 from tfaudio_input.errors import BadInputError, RecordsError, SettingsError
@@ -92,27 +92,28 @@ def write_records(
     check_modes(append=append, replace=replace, overwrite=overwrite)
     if hp:
         warn_of_unused_subset(hp)
-    with transaction(out) as change:
-        if change.finished and append:
-            return _append(examples, change, Append(out, hp, replace), tokenizer, max_rejected)
-        if change.finished and not overwrite:
+    with open_transaction(out) as transaction:
+        if transaction.finished and append:
+            return _append(examples, transaction, Append(out, hp, replace), tokenizer, max_rejected)
+        if transaction.finished and not overwrite:
             raise RecordsError(
-                f"{change.storage.url} holds records. Pass append=True or overwrite=True, or choose another folder."
+                f"{transaction.storage.url} holds records. "
+                "Pass append=True or overwrite=True, or choose another folder."
             )
-        feed = _ShardFiller(examples, hp, tokenizer, change.schema)
-        change.begin(**feed.hp.for_manifest())
-        summary = Summary(change.storage.url)
-        for result in feed.shards(change.target):
-            change.add(result)
+        filler = _ShardFiller(examples, hp, tokenizer, transaction.schema)
+        transaction.begin(**filler.hp.for_manifest())
+        summary = Summary(transaction.storage.url)
+        for result in filler.shards(transaction.target):
+            transaction.add(result)
             summary.count(result)
-        change.begin(**feed.text.facts(), **feed.sources.facts())
-        Stamps(change.storage, is_fresh=True).discard()  # Those of the records that these replace.
-        return conclude(change, summary, feed.rejections, max_rejected)
+        transaction.begin(**filler.text.facts(), **filler.sources.facts())
+        Stamps(transaction.storage, is_fresh=True).discard()  # Those of the records that these replace.
+        return commit_records(transaction, summary, filler.rejections, max_rejected)
 
 
 def _append(
     examples: Iterable[Example],
-    change: Transaction,
+    transaction: Transaction,
     append: Append,
     tokenizer: Tokenizer | None,
     max_rejected: float,
@@ -120,16 +121,16 @@ def _append(
     if append.may_replace and isinstance(examples, list | tuple):
         for name, classes in _classes_in(examples).items():
             append.soft_labels.add_classes(name, classes)
-    append.begin(change)
+    append.begin(transaction)
     known = KnownExamples(append)
-    feed = _ShardFiller(examples, append.hp, tokenizer, change.schema, known)
-    feed.text.continue_from(append.store.url, append.manifest)
-    for result in feed.shards(append.target):
-        merge_into(change.schema, result.tally.schema)
+    filler = _ShardFiller(examples, append.hp, tokenizer, transaction.schema, known)
+    filler.text.continue_from(append.store.url, append.manifest)
+    for result in filler.shards(append.target):
+        merge_into(transaction.schema, result.counts.schema)
         append.add(result)
         append.summary.count(result)
     known.check()
-    return append.conclude(feed.rejections, max_rejected, (), **feed.text.facts())
+    return append.commit(filler.rejections, max_rejected, (), **filler.text.facts())
 
 
 class _ShardFiller:
@@ -163,7 +164,7 @@ class _ShardFiller:
             yield write_shard(target(next(numbers)), None, self._fill)
 
     def _fill(self, writer: ShardWriter) -> None:
-        writer.tally.schema = dict(self._schema)
+        writer.counts.schema = dict(self._schema)
         for number, example in self._numbered:
             if not isinstance(example, Mapping):
                 raise SettingsError(f"Example {number} is a {type(example).__name__}. Give a dict per record.")
@@ -184,7 +185,7 @@ class _ShardFiller:
         values = copy.values(self._show)
         if self._known:
             self._known.check_soft_labels(copy, values)
-        classes = self._classes(values, writer.tally.schema)
+        classes = self._classes(values, writer.counts.schema)
         for name, keys in classes.items():
             is_filler = isinstance(values[name], StoredLabel) and np.array_equal(values.get(mask_of(name), 1), 0)
             if is_filler and len(values[name]) < len(keys):
@@ -201,7 +202,7 @@ class _ShardFiller:
             return
         unknown = self.text.put_inputs(record, copy)
         writer.add(record)
-        writer.tally.count_unknown(unknown)
+        writer.counts.count_unknown(unknown)
         self.sources.count(copy, values)
         self._uids.add(uid)
         for name, field in record.fields.items():

@@ -272,10 +272,10 @@ class EmotionDataSet(DataSet):
         if projects:
             shares = batch[SOFT_EMOTION] @ self._labels.soft_to_classes
             totals = shares.sum(axis=1, keepdims=True)
-            is_real = totals * np.reshape(batch.get(mask_of(SOFT_EMOTION), 1), (-1, 1)) > 0
+            has_label = totals * np.reshape(batch.get(mask_of(SOFT_EMOTION), 1), (-1, 1)) > 0
             uniform = np.full_like(shares, 1 / len(self.classes))
-            batch["soft_labels"] = np.divide(shares, totals, out=uniform, where=is_real)
-            batch["soft_labels_mask"] = is_real[:, 0].astype(np.float32)
+            batch["soft_labels"] = np.divide(shares, totals, out=uniform, where=has_label)
+            batch["soft_labels_mask"] = has_label[:, 0].astype(np.float32)
         if "uid" in keys:
             batch["uid"] = assembler.uids(plan.rows)
         return batch | self.own_fields.assemble(plan, keys, assembler)

@@ -12,7 +12,7 @@ from tfaudio_input.datasets.base import DataSet
 from tfaudio_input.features import griffin_lim, spectrograms
 from tfaudio_input.records.schema import LINEAR, MEL, WAVEFORM
 from tfaudio_input.report.recipe import BeforeAndAfter
-from tfaudio_input.report.survey import RecordFacts
+from tfaudio_input.report.record_facts import RecordFacts
 from tfaudio_input.settings import HParams
 
 MAX_SECONDS = 12
@@ -31,29 +31,29 @@ class Clip(NamedTuple):
     source: str  # How they were made, in words.
 
 
-def clip_of(survey: RecordFacts, row: int) -> Clip | None:
+def clip_of(records: RecordFacts, row: int) -> Clip | None:
     """The whole record, or the middle of a long one. None if it holds neither audio nor a spectrogram."""
-    hp = survey.made_with
-    held = [name for name in (*survey.audio, *survey.spectrograms) if survey.store.has(name)[row]]
-    audio = [WAVEFORM] if WAVEFORM in held else [name for name in held if name in survey.audio]
-    stored = [name for name in held if name in survey.spectrograms]
+    hp = records.made_with
+    held = [name for name in (*records.audio, *records.spectrograms) if records.store.has(name)[row]]
+    audio = [WAVEFORM] if WAVEFORM in held else [name for name in held if name in records.audio]
+    stored = [name for name in held if name in records.spectrograms]
     frames = _most_frames(hp)
     if audio:
-        parts = [_middle(survey, name, row, MAX_SECONDS * hp.sample_rate) for name in audio]
+        parts = [_middle(records, name, row, MAX_SECONDS * hp.sample_rate) for name in audio]
         waveform = np.sum([_mono(part)[: min(map(len, parts))] for part in parts], axis=0)
         source = "stored audio" if audio == [WAVEFORM] else "mix of the stems"
     elif stored:
         frames = min(frames, _MAX_VALUES // hp.n_fft)
-        spectrogram = _middle(survey, stored[-1], row, frames)
+        spectrogram = _middle(records, stored[-1], row, frames)
         if not _is_invertible(stored[-1], hp):
             return Clip(_png(spectrogram), None, "cepstra, which can't be played")
         waveform = _rebuilt(spectrogram, stored[-1], hp)
         source = f"Griffin-Lim from {_KINDS[stored[-1]]}"
     else:
         return None
-    if len(waveform) / hp.sample_rate < survey.seconds[row] - 0.5:
+    if len(waveform) / hp.sample_rate < records.seconds[row] - 0.5:
         source += f", the middle {len(waveform) / hp.sample_rate:.0f} s"
-    picture = _logarithmic(_middle(survey, stored[0], row, frames), hp) if stored else _mel_of(waveform, hp)
+    picture = _logarithmic(_middle(records, stored[0], row, frames), hp) if stored else _mel_of(waveform, hp)
     return Clip(_png(picture), _flac(waveform, hp.sample_rate), source)
 
 
@@ -108,12 +108,12 @@ def _logarithmic(spectrogram: np.ndarray, hp: HParams) -> np.ndarray:
     return decibels.clip(decibels.max() - _SHOWN_DB)
 
 
-def _middle(survey: RecordFacts, name: str, row: int, most: int) -> np.ndarray:
+def _middle(records: RecordFacts, name: str, row: int, most: int) -> np.ndarray:
     rows = np.array([row])
-    length = survey.store.lengths(name, rows)
+    length = records.store.lengths(name, rows)
     count = min(int(length[0]), most)
-    stored = next(survey.reader.stretches(name, rows, (length - count) // 2, count))
-    return np.nan_to_num(survey.store.schema[name].decode(stored.copy()), posinf=0, neginf=0)
+    stored = next(records.reader.stretches(name, rows, (length - count) // 2, count))
+    return np.nan_to_num(records.store.schema[name].decode(stored.copy()), posinf=0, neginf=0)
 
 
 def _mel_of(waveform: np.ndarray, made_with: HParams) -> np.ndarray:

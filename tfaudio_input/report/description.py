@@ -19,7 +19,7 @@ from tfaudio_input.report.bins import bin_statistics
 from tfaudio_input.report.exclude_file import flagged_uids, write_uids
 from tfaudio_input.report.findings import findings_of
 from tfaudio_input.report.levels import levels_of
-from tfaudio_input.report.survey import RecordFacts
+from tfaudio_input.report.record_facts import RecordFacts
 from tfaudio_input.report.wording import summary
 from tfaudio_input.settings import HParams
 from tfaudio_input.transforms.base import Transform
@@ -100,73 +100,73 @@ def describe(
 
 
 class Report:
-    def __init__(self, survey: RecordFacts) -> None:
-        self.survey = survey
-        self.levels = levels_of(survey)
-        self.findings = findings_of(survey, self.levels)
+    def __init__(self, records: RecordFacts) -> None:
+        self.records = records
+        self.levels = levels_of(records)
+        self.findings = findings_of(records, self.levels)
 
     def description(self) -> Description:
-        selection = self.survey.training.selection
+        selection = self.records.training.selection
         description = Description(self._facts())
-        listed = self.survey.store.uids(np.flatnonzero(selection.reasons.get(EXCLUDED, [])))
+        listed = self.records.store.uids(np.flatnonzero(selection.reasons.get(EXCLUDED, [])))
         description.already_excluded = [*listed, *selection.unmatched]
         return description
 
     def _facts(self) -> dict[str, Any]:
-        survey, store, training = self.survey, self.survey.store, self.survey.training
+        records, store, training = self.records, self.records.store, self.records.training
         manifests = [folder.manifest for folder in store.folders]
         unknown = sum((Counter(manifest.unknown_symbols) for manifest in manifests), Counter[str]())
         splits = {split: self._split(split) for split in SPLIT_IDS}
-        chosen = survey.in_subset
-        subset = {"records": int(chosen.sum()), "hours": float(survey.seconds[chosen].sum()) / 3600}
-        lengths = {name: values[chosen & (values > 0)] for name, values in survey.lengths.items()}
+        chosen = records.in_subset
+        subset = {"records": int(chosen.sum()), "hours": float(records.seconds[chosen].sum()) / 3600}
+        lengths = {name: values[chosen & (values > 0)] for name, values in records.lengths.items()}
         return {
             "path": store.url,
             "records": len(store),
-            "hours": float(survey.seconds.sum()) / 3600 if survey.seconds.any() else None,
+            "hours": float(records.seconds.sum()) / 3600 if records.seconds.any() else None,
             "bytes": sum(shard.bytes for _, shard in store.shards),
             "shards": len(store.shards),
             "rejected": sum(manifest.rejected for manifest in manifests),
-            "fields": {name: str(field) for name, field in survey.fields.items()},
+            "fields": {name: str(field) for name, field in records.fields.items()},
             "subset": None if chosen.all() else subset,
             "unmatched": training.selection.unmatched,
             "findings": {kind: [finding.facts for finding in found] for kind, found in self.findings.items()},
             "levels_checked": self.levels.checked,
             "lengths": {name: _distribution(values) for name, values in lengths.items() if len(values)},
-            "speakers": self._shares(*survey.speakers),
-            "classes": self._shares(*survey.classes),
+            "speakers": self._shares(*records.speakers),
+            "classes": self._shares(*records.classes),
             "unknown_symbols": dict(unknown.most_common()),
-            "dataset": survey.dataset and survey.dataset.__name__,
-            "computed": survey.computed,
+            "dataset": records.dataset and records.dataset.__name__,
+            "computed": records.computed,
             "transforms": _transform_names(training.data),
             "problem": training.problem,
             "dropped": dict.fromkeys(training.selection.reasons, 0) | training.selection.dropped,
             "steps_per_epoch": None if training.problem else splits["train"]["steps"],
             "splits": splits,
-            "bins": {name: bin_statistics(survey.reader, name) for name in survey.spectrograms},
-            "settings": survey.hp.to_dict(),
+            "bins": {name: bin_statistics(records.reader, name) for name in records.spectrograms},
+            "settings": records.hp.to_dict(),
             "settings_are_assumed": all(folder.is_foreign for folder in store.folders),
         }
 
     def _split(self, split: str) -> dict[str, Any]:
-        training = self.survey.training
+        training = self.records.training
         rows = training.selection.rows[split]
         batches: dict[str, Any] = {"steps": None, "steps_measured": 0, "padding": {}, "largest_batch": None}
         if training.data:
             with contextlib.suppress(SettingsError):  # `training.problem` tells why there are none.
                 batches = batch_summary(training.data, split)
-        return {"records": len(rows), "hours": float(self.survey.seconds[rows].sum()) / 3600, **batches}
+        return {"records": len(rows), "hours": float(self.records.seconds[rows].sum()) / 3600, **batches}
 
     def _shares(self, names: list[str], ids: np.ndarray) -> dict[str, dict[str, Any]]:
         """Each name's records, hours and records per split, the most frequent name first."""
-        ids = np.where(self.survey.in_subset, ids, -1)
+        ids = np.where(self.records.in_subset, ids, -1)
 
         def totals(weights: np.ndarray | None = None) -> np.ndarray:
             return np.bincount(ids + 1, weights, len(names) + 1)[1:]
 
-        columns = {"records": totals().tolist(), "hours": (totals(self.survey.seconds) / 3600).tolist()}
-        columns |= {split: totals(self.survey.splits == split).astype(int).tolist() for split in SPLIT_IDS}
-        is_whole = self.survey.in_subset.all()
+        columns = {"records": totals().tolist(), "hours": (totals(self.records.seconds) / 3600).tolist()}
+        columns |= {split: totals(self.records.splits == split).astype(int).tolist() for split in SPLIT_IDS}
+        is_whole = self.records.in_subset.all()
         order = sorted(range(len(names)), key=lambda i: -columns["records"][i])
         return {
             names[i]: {key: values[i] for key, values in columns.items()}

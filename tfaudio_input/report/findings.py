@@ -7,7 +7,7 @@ import numpy as np
 
 from tfaudio_input.plan.splits import SPLIT_IDS
 from tfaudio_input.report.levels import Levels
-from tfaudio_input.report.survey import RecordFacts
+from tfaudio_input.report.record_facts import RecordFacts
 
 CLIPPED_SHARE = 0.001
 SILENT_DB = -50.0
@@ -28,28 +28,28 @@ class Finding(NamedTuple):
 Findings = dict[str, list[Finding]]
 
 
-def findings_of(survey: RecordFacts, levels: Levels) -> Findings:
+def findings_of(records: RecordFacts, levels: Levels) -> Findings:
     """By kind, the gravest kind first, and the worst case first within each."""
-    copies, chosen = _copies(survey), survey.in_subset
+    copies, chosen = _copies(records), records.in_subset
     clipped = _worst_first(chosen & (levels.clipped_share >= CLIPPED_SHARE), levels.clipped_share)
     silent = _worst_first(chosen & (levels.peak < 10 ** (SILENT_DB / 20)), -levels.peak)
     # Fitted to all records, or each round of excluding would flag others.
-    expected, deviations = expected_seconds(survey.seconds, survey.symbols, survey.speakers[1])
-    misfits = _worst_first(chosen & (deviations > MISFIT_DEVIATIONS), deviations)
+    expected, deviations = expected_seconds(records.seconds, records.symbols, records.speakers[1])
+    mismatched = _worst_first(chosen & (deviations > MISFIT_DEVIATIONS), deviations)
     return {
         "duplicates_across_splits": [group for group in copies if len(set(group.facts["splits"])) > 1],
         "duplicates": [group for group in copies if len(set(group.facts["splits"])) == 1],
         "text_mismatch": _each(
-            survey,
-            misfits,
-            text=survey.texts(misfits),
-            seconds=survey.seconds[misfits].tolist(),
-            expected_seconds=expected[misfits].round(3).tolist(),
+            records,
+            mismatched,
+            text=records.texts(mismatched),
+            seconds=records.seconds[mismatched].tolist(),
+            expected_seconds=expected[mismatched].round(3).tolist(),
         ),
         "silent": _each(
-            survey, silent, peak_db=[round(20 * math.log10(p), 1) if p else None for p in levels.peak[silent].tolist()]
+            records, silent, peak_db=[round(20 * math.log10(p), 1) if p else None for p in levels.peak[silent].tolist()]
         ),
-        "clipped": _each(survey, clipped, clipped_share=levels.clipped_share[clipped].astype(float).round(6).tolist()),
+        "clipped": _each(records, clipped, clipped_share=levels.clipped_share[clipped].astype(float).round(6).tolist()),
     }
 
 
@@ -84,9 +84,9 @@ def _slope(x: np.ndarray, y: np.ndarray) -> float:
     return float(np.clip((np.median(y[high]) - np.median(y[low])) / run, 0.5, 1))
 
 
-def _copies(survey: RecordFacts) -> list[Finding]:
-    rows, groups = (values[survey.in_subset[survey.store.copies.rows]] for values in survey.store.copies)
-    uids, split_ids = survey.store.uids(rows), survey.training.selection.split_ids[rows].tolist()
+def _copies(records: RecordFacts) -> list[Finding]:
+    rows, groups = (values[records.in_subset[records.store.copies.rows]] for values in records.store.copies)
+    uids, split_ids = records.store.uids(rows), records.training.selection.split_ids[rows].tolist()
     return [
         Finding(
             rows[own].tolist(), {"uids": [uids[i] for i in own], "splits": [_SPLIT_NAMES[split_ids[i]] for i in own]}
@@ -107,6 +107,6 @@ def _worst_first(flagged: np.ndarray, badness: np.ndarray) -> np.ndarray:
     return rows[np.argsort(-badness[rows], kind="stable")]
 
 
-def _each(survey: RecordFacts, rows: np.ndarray, **columns: list[Any]) -> list[Finding]:
-    columns = {"uid": survey.store.uids(rows), "split": survey.splits[rows].tolist(), **columns}
+def _each(records: RecordFacts, rows: np.ndarray, **columns: list[Any]) -> list[Finding]:
+    columns = {"uid": records.store.uids(rows), "split": records.splits[rows].tolist(), **columns}
     return [Finding([row], {key: values[i] for key, values in columns.items()}) for i, row in enumerate(rows.tolist())]

@@ -7,7 +7,7 @@ import numpy as np
 from tfaudio_input.plan import randomness
 from tfaudio_input.records.schema import PCM_SCALE
 from tfaudio_input.report import bins
-from tfaudio_input.report.survey import RecordFacts
+from tfaudio_input.report.record_facts import RecordFacts
 
 SAMPLE_BYTES = 64_000_000
 
@@ -18,15 +18,15 @@ class Levels(NamedTuple):
     checked: int  # Records that were looked at for silence.
 
 
-def levels_of(survey: RecordFacts) -> Levels:
+def levels_of(records: RecordFacts) -> Levels:
     """A spectrogram doesn't tell a peak, but one that never changes is silence."""
-    store = survey.store
+    store = records.store
     peak, clipped_share = store.column("peak").copy(), store.column("clipped_share").copy()
     checked = ~np.isnan(peak)
-    names = survey.audio or survey.spectrograms[:1]
-    for row in _sampled_rows(survey, names, ~checked).tolist():
-        arrays = [value for (value,) in survey.reader.values(np.array([row]), names).values() if value is not None]
-        if survey.audio:
+    names = records.audio or records.spectrograms[:1]
+    for row in _sampled_rows(records, names, ~checked).tolist():
+        arrays = [value for (value,) in records.reader.values(np.array([row]), names).values() if value is not None]
+        if records.audio:
             peak[row], clipped_share[row] = _measured(arrays)
         elif arrays[0].min() == arrays[0].max():
             peak[row] = 0
@@ -34,9 +34,9 @@ def levels_of(survey: RecordFacts) -> Levels:
     return Levels(peak, clipped_share, int(checked.sum()))
 
 
-def _sampled_rows(survey: RecordFacts, names: list[str], wanted: np.ndarray) -> np.ndarray:
+def _sampled_rows(records: RecordFacts, names: list[str], wanted: np.ndarray) -> np.ndarray:
     """The wanted rows that hold any of the fields, or a fixed sample of them if they are large."""
-    sizes = sum((survey.store.places(name).sizes for name in names), np.zeros(len(wanted), np.int64))
+    sizes = sum((records.store.places(name).sizes for name in names), np.zeros(len(wanted), np.int64))
     rows = np.flatnonzero(wanted & (sizes > 0))
     if sizes[rows].sum() <= bins.EXACT_BYTES:
         return rows

@@ -13,7 +13,7 @@ from tfaudio_input.report import plots, wording
 from tfaudio_input.report.clips import MAX_SECONDS, Clip, clip_of, clips_of_comparison
 from tfaudio_input.report.description import Description, Report
 from tfaudio_input.report.recipe import first_row_of_step
-from tfaudio_input.report.survey import RecordFacts
+from tfaudio_input.report.record_facts import RecordFacts
 from tfaudio_input.report.wording import ReportTable
 
 MAX_ROWS = 50
@@ -24,7 +24,7 @@ CLIPS_PER_FINDING = 3
 
 
 def as_page(report: Report, description: Description) -> str:
-    survey = report.survey
+    records = report.records
     shares = (
         _panel(f"{key.title()}: {len(description[key]):,}", _table(wording.shares_table(description[key], MAX_ROWS)))
         for key in ("speakers", "classes")
@@ -33,11 +33,11 @@ def as_page(report: Report, description: Description) -> str:
     sections = {
         "Findings": _findings(report, description),
         "Training": _training(description),
-        "Recipe": _recipe(survey, description),
+        "Recipe": _recipe(records, description),
         "Lengths": _lengths(report, description),
         "Labels": _grid([*shares, _panel("Unknown symbols", _table(wording.symbols_table(description, MAX_ROWS)))]),
         "Spectrogram bins": _bins(description),
-        "Samples": _grid((_card(survey, row) for row in _sample_rows(survey)), "cards"),
+        "Samples": _grid((_card(records, row) for row in _sample_rows(records)), "cards"),
         "Fields": _panel("", _table(fields)),
     }
     shown = [(title, title.split()[-1].lower(), body) for title, body in sections.items() if body]
@@ -70,7 +70,7 @@ def _findings(report: Report, description: Description) -> str:
     for kind, found in report.findings.items():
         if found:
             cards = [
-                _card(report.survey, finding.rows[0], wording.finding_detail(kind, finding.facts))
+                _card(report.records, finding.rows[0], wording.finding_detail(kind, finding.facts))
                 for finding in found[:CLIPS_PER_FINDING]
             ]
             body = f'<p class="soft">{wording.FINDING_ADVICE[kind]}</p>{"".join(cards)}'
@@ -88,8 +88,8 @@ def _training(description: Description) -> str:
     return alert + splits + _panel("Filters", _table(wording.filters_table(description)))
 
 
-def _recipe(survey: RecordFacts, description: Description) -> str:
-    data = survey.training.data
+def _recipe(records: RecordFacts, description: Description) -> str:
+    data = records.training.data
     if data is None or not data.transforms or description["problem"]:
         return ""
     panels = []
@@ -98,7 +98,7 @@ def _recipe(survey: RecordFacts, description: Description) -> str:
         before, after = clips_of_comparison(data, comparison)
         speed = f" at speed {comparison.speed:g}" if comparison.speed != 1 else ""
         figures = [_titled_clip("Before", before), _titled_clip(f"After{speed}", after)]
-        uids = ", ".join(survey.store.uids(np.array(comparison.rows)))
+        uids = ", ".join(records.store.uids(np.array(comparison.rows)))
         panels.append(_panel(f"Step {step}: {uids}", _grid(figures, "pair")))
     names = _text(" → ".join(description["transforms"]), 2000)
     basis = f"The first row of the first {RECIPE_STEPS} training steps, up to {MAX_SECONDS} s of each."
@@ -106,12 +106,12 @@ def _recipe(survey: RecordFacts, description: Description) -> str:
 
 
 def _lengths(report: Report, description: Description) -> str:
-    survey = report.survey
+    records = report.records
     spreads = list(description["lengths"].items())[:MAX_PLOTS]
     panels = [_panel(f"Records by {name}", plots.histogram(**spread["histogram"])) for name, spread in spreads]
-    if (both := survey.in_subset & (survey.symbols > 0) & (survey.seconds > 0)).any():
+    if (both := records.in_subset & (records.symbols > 0) & (records.seconds > 0)).any():
         flagged = np.isin(np.flatnonzero(both), [finding.rows[0] for finding in report.findings["text_mismatch"]])
-        plot = plots.scatter(survey.symbols[both], survey.seconds[both], flagged)
+        plot = plots.scatter(records.symbols[both], records.seconds[both], flagged)
         panels.append(_panel("Seconds by length of text", plot))
     return _grid(panels) + _panel("", _table(wording.lengths_table(description)))
 
@@ -125,23 +125,23 @@ def _bins(description: Description) -> str:
     return _grid(panels)
 
 
-def _sample_rows(survey: RecordFacts) -> list[int]:
+def _sample_rows(records: RecordFacts) -> list[int]:
     """From the shortest record to the longest."""
-    rows = np.flatnonzero(survey.seconds * survey.in_subset)
-    rows = rows[np.argsort(survey.seconds[rows], kind="stable")]
+    rows = np.flatnonzero(records.seconds * records.in_subset)
+    rows = rows[np.argsort(records.seconds[rows], kind="stable")]
     return rows[np.linspace(0, len(rows) - 1, min(SAMPLES, len(rows))).round().astype(int)].tolist()
 
 
-def _card(survey: RecordFacts, row: int, finding: str = "") -> str:
-    clip = clip_of(survey, row)
+def _card(records: RecordFacts, row: int, finding: str = "") -> str:
+    clip = clip_of(records, row)
     if not clip:
         return ""
     rows = np.array([row])
-    labels = [names[ids[row]] for names, ids in (survey.speakers, survey.classes) if ids[row] >= 0]
-    facts = " · ".join([f"{survey.seconds[row]:.1f} s", *labels, survey.splits[row], clip.source])
-    lines = {"finding": finding, "said": survey.texts(rows)[0], "soft": facts}
+    labels = [names[ids[row]] for names, ids in (records.speakers, records.classes) if ids[row] >= 0]
+    facts = " · ".join([f"{records.seconds[row]:.1f} s", *labels, records.splits[row], clip.source])
+    lines = {"finding": finding, "said": records.texts(rows)[0], "soft": facts}
     return (
-        f"<figure>{_media(clip)}<figcaption><b>{_text(survey.store.uids(rows)[0])}</b>"
+        f"<figure>{_media(clip)}<figcaption><b>{_text(records.store.uids(rows)[0])}</b>"
         + "".join(f'<p class="{style}" dir="auto">{_text(line)}</p>' for style, line in lines.items() if line)
         + "</figcaption></figure>"
     )
