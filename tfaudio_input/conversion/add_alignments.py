@@ -7,7 +7,7 @@ from functools import partial
 import numpy as np
 
 from tfaudio_input.conversion.addition import Addition, listed
-from tfaudio_input.conversion.alignments import Aligned, holds_phones, put_alignment
+from tfaudio_input.conversion.alignments import Aligned, put_alignment
 from tfaudio_input.conversion.record import Record
 from tfaudio_input.conversion.rewrite import Rewrite
 from tfaudio_input.corpus import Rejection, Utterance
@@ -50,7 +50,7 @@ def add_alignments(
 ) -> Addition:
     """Replaces `inputs` by phones. A record without a usable TextGrid keeps the phones it had, or has no `inputs`."""
     store, manifest = rewrite.store, rewrite.manifest
-    known = TextEncoder.from_dict(manifest.text_encoder or {}) if holds_phones(manifest) else None
+    known = TextEncoder.from_dict(manifest.text_encoder or {}) if manifest.holds_phones else None
     uids = store.uids()
     speakers = np.array([*store.categories["speaker"], None])[store.column("speaker")]
     utterances = [Utterance(uid=uid, speaker=speaker) for uid, speaker in zip(uids, speakers, strict=True)]

@@ -10,7 +10,6 @@ import xxhash
 
 from tfaudio_input.conversion.add_alignments import add_alignments
 from tfaudio_input.conversion.addition import Addition
-from tfaudio_input.conversion.alignments import holds_phones
 from tfaudio_input.conversion.gaps import only_fills_gaps
 from tfaudio_input.conversion.kept_labels import with_kept_soft_labels
 from tfaudio_input.conversion.labels import Labeller
@@ -106,7 +105,7 @@ def add_fields(
             not_in_records=[uid for uid in listed if uid not in rows],
         )
         names, source = _survey(origin, rows, Labeller(rewrite.hp, rows.values(), derive_soft_labels=False))
-        if DURATIONS in names and holds_phones(rewrite.manifest):
+        if DURATIONS in names and rewrite.manifest.holds_phones:
             raise CorpusError(f"{origin} has {DURATIONS}, which these records take from alignments. Rename the column.")
         if all(rewrite.manifest.additions.get(name) == source for name in names):
             rewrite.transaction.remove_leftovers()

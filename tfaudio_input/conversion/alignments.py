@@ -12,7 +12,6 @@ from tfaudio_input.corpus.textgrid_folder import TextGridFolder
 from tfaudio_input.corpus.textgrids import SHORT_PAUSE, SILENCE, UNKNOWN_SPEECH, Alignment
 from tfaudio_input.errors import BadInputError, SettingsError
 from tfaudio_input.features.framing import Framing
-from tfaudio_input.records.manifest import Manifest
 from tfaudio_input.records.schema import DURATIONS, INPUTS
 from tfaudio_input.records.storage import Location
 from tfaudio_input.settings import HParams
@@ -94,11 +93,6 @@ def put_alignment(record: Record, alignment: Alignment, encoder: TextEncoder, fr
         raise BadInputError(f"{alignment.file}: the symbols lack its phones {' '.join(unknown)}. Add them to the file.")
     record.put(INPUTS, encoder.encode(list(alignment.phones)))
     record.put_durations(durations(alignment, record.hp, frames, trim_start))
-
-
-def holds_phones(manifest: Manifest) -> bool:
-    """Whether the records' `inputs` and `durations` come from alignments."""
-    return bool(manifest.text_encoder and manifest.text_encoder.get("phones"))
 
 
 def durations(alignment: Alignment, hp: HParams, frames: int, trim_start: int) -> np.ndarray:

@@ -9,7 +9,6 @@ from typing import Any
 import numpy as np
 import xxhash
 
-from tfaudio_input.conversion.alignments import holds_phones
 from tfaudio_input.conversion.record import Record
 from tfaudio_input.conversion.soft_labels import stored_label
 from tfaudio_input.corpus.labels import SOFT_EMOTION
@@ -32,7 +31,7 @@ def made_by_conversion(manifest: Manifest) -> set[str]:
     names = {name for name in manifest.schema if schema.is_standard_array(name) or "/" in name}
     names |= {"uid", "text", *schema.LENGTHS}
     names |= {schema.PITCH, schema.ENERGY}.intersection(manifest.hp.store)
-    return names | ({schema.DURATIONS} if holds_phones(manifest) else set())
+    return names | ({schema.DURATIONS} if manifest.holds_phones else set())
 
 
 class FieldsInUse:

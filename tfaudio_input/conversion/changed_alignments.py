@@ -4,7 +4,7 @@ from collections.abc import Iterator, Mapping, Sequence
 
 import numpy as np
 
-from tfaudio_input.conversion.alignments import AlignedUtterance, durations, holds_phones
+from tfaudio_input.conversion.alignments import AlignedUtterance, durations
 from tfaudio_input.corpus import Utterance
 from tfaudio_input.corpus.textgrids import MAX_LENGTH_ERROR_SECONDS, Alignment
 from tfaudio_input.records.reader import Reader
@@ -20,7 +20,7 @@ def changed_alignments(store: Store, utterances: Sequence[Utterance], rows: Mapp
     """The uids whose records, at `rows` of one folder's store, hold other phones or durations, or none."""
     manifest = store.folders[0].manifest
     aligned = [utterance for utterance in utterances if isinstance(utterance, AlignedUtterance)]
-    if not aligned or not holds_phones(manifest):
+    if not aligned or not manifest.holds_phones:
         return
     hp, symbols = manifest.hp, np.array(TextEncoder.from_dict(manifest.text_encoder or {}).symbols)
     reader, samples = Reader(store), store.column("num_samples")

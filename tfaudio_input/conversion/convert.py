@@ -6,7 +6,6 @@ from concurrent.futures import Executor
 from functools import partial
 from typing import Any, cast
 
-from tfaudio_input.conversion.alignments import holds_phones
 from tfaudio_input.conversion.append import Append, check_modes
 from tfaudio_input.conversion.append_corpus import AppendSurvey, append_corpus, dry_run_of_append, is_converted
 from tfaudio_input.conversion.executors import as_executor
@@ -202,7 +201,7 @@ def _confirm(
     url = transaction.storage.url
     summary = Summary(url, unchanged=True)
     survey = None
-    if alignments is not None and not holds_phones(finished):
+    if alignments is not None and not finished.holds_phones:
         remedy = "Add them with `tfaudio add-fields --alignments`."
         raise RecordsError(f"{url} was converted without alignments. {remedy} {_OVERWRITE}")
     if any(shard.append for shard in finished.shards):
@@ -214,7 +213,7 @@ def _confirm(
         tasks = [partial(recipe.fingerprint, shard) for shard in shards]
         with workers.run(tasks, len(survey.utterances), audio_bytes) as sources:
             is_same = finished.source == fingerprint(list(sources))
-    if not is_same and alignments is None and holds_phones(finished):
+    if not is_same and alignments is None and finished.holds_phones:
         raise RecordsError(f"{url} holds alignments. Give the same --alignments. {_OVERWRITE}")
     if not is_same:
         raise RecordsError(

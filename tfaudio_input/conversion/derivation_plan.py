@@ -4,7 +4,6 @@ from collections.abc import Iterable
 
 import numpy as np
 
-from tfaudio_input.conversion.alignments import holds_phones
 from tfaudio_input.conversion.append_fields import made_by_conversion
 from tfaudio_input.conversion.derivation import Derivation
 from tfaudio_input.corpus.labels import SOFT_EMOTION
@@ -77,7 +76,7 @@ class DerivationPlanner:
         changed = self._changed(settings)
         if not (changed or tokenizer) or not stored.keys() & {"text", INPUTS}:
             return None
-        if "text" not in stored or holds_phones(self._manifest):
+        if "text" not in stored or self._manifest.holds_phones:
             if tokenizer:
                 raise SettingsError(f"`inputs` in {self._store.url} was not made from text. Pass no tokenizer.")
             self._inherit(settings, "its `inputs` were not made from text")

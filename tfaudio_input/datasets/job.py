@@ -21,7 +21,7 @@ from tfaudio_input.datasets.summary import summary_of
 from tfaudio_input.datasets.transform_checks import check_transforms_fit, has_frames
 from tfaudio_input.datasets.unused_settings import SHARED_SETTINGS, unused_settings
 from tfaudio_input.delivery.stream import Output
-from tfaudio_input.display import first_names
+from tfaudio_input.display import first_few, first_names
 from tfaudio_input.errors import SettingsError, suggest
 from tfaudio_input.plan.mix import Mix
 from tfaudio_input.plan.schedule import Plan, Schedule, TooFewItemsError
@@ -397,7 +397,7 @@ class Job(ABC):
             _log.warning(
                 "%s: the corpus's own splits are kept, though %d of their held-out speakers (%s) train too. "
                 "To hold them out whole, list the folder that has them held out first, or set official_splits=False.",
-                *(self.store.url, len(names), ", ".join(names[:5]) + ", ..." * (len(names) > 5)),
+                *(self.store.url, len(names), first_few(names, 5)),
             )
 
     def _log_moved_records(self) -> None:

@@ -99,7 +99,7 @@ def _why_not_stored(store: Store, hp: HParams) -> str | None:
         if problem := contradiction(store.folders, hp, hp.to_dict("text")):
             raise SettingsError(problem)
         return None
-    if any((folder.manifest.text_encoder or {}).get("phones") for folder in store.folders):
+    if any(folder.manifest.holds_phones for folder in store.folders):
         return "The stored ids are an aligner's phones."
     if (store.has(TEXT) & ~store.has(INPUTS)).any():
         return "Some records have text but no ids."

@@ -229,7 +229,7 @@ class TTSFields:
         hp = self._hp
         manifests = [folder.manifest for folder in self._fields.store.folders]
         is_meant = (
-            any((manifest.text_encoder or {}).get("phones") for manifest in manifests)
+            any(manifest.holds_phones for manifest in manifests)
             or any({PITCH, ENERGY} & set(each.store) for each in (hp, *(manifest.hp for manifest in manifests)))
             or self.shapes_contours
         )

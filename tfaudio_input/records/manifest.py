@@ -90,6 +90,11 @@ class Manifest:
         """In bytes."""
         return max(shard.bytes for shard in self.shards)
 
+    @property
+    def holds_phones(self) -> bool:
+        """Whether the records' `inputs` and `durations` come from alignments."""
+        return bool(self.text_encoder and self.text_encoder.get("phones"))
+
     def facts(self) -> dict[str, Any]:
         """Its keys, for the manifest that follows it."""
         return {key.name: getattr(self, key.name) for key in fields(self)}

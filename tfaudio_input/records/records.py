@@ -7,7 +7,6 @@ from functools import cached_property
 from typing import Any, overload
 
 import numpy as np
-import xxhash
 
 from tfaudio_input.display import Overview, counted, duration, first_names
 from tfaudio_input.errors import NoSuchRecordError, RecordsError
@@ -17,7 +16,7 @@ from tfaudio_input.records.reader import Reader
 from tfaudio_input.records.record_array import traced
 from tfaudio_input.records.schema import CATEGORIES, LENGTHS, STORED_SPLITS, Schema, has_mask, mask_of
 from tfaudio_input.records.shard import PLACE_PREFIX
-from tfaudio_input.records.store import Locations, Store
+from tfaudio_input.records.store import Locations, Store, uid_hashes
 from tfaudio_input.records.token_ids import check_tokenizer
 from tfaudio_input.records.version_1 import with_corpus
 from tfaudio_input.text import TextEncoder
@@ -205,20 +204,14 @@ class Records:
         return columns | {PLACE_PREFIX + name: self._store.places(name).hashes for name in self._stored}
 
     def _find(self, uid: str) -> int | None:
-        order, hashes = self._by_hash
-        wanted = np.uint64(xxhash.xxh3_64_intdigest(uid.encode(errors="replace")))
+        order, hashes = self._store.by_uid_hash
+        wanted = uid_hashes([uid])[0]
         position = int(hashes.searchsorted(wanted))
         while position < len(hashes) and hashes[position] == wanted:
             if (row := order.item(position)) in self._rows and self._store.uid(row) == uid:
                 return row
             position += 1
         return None
-
-    @cached_property
-    def _by_hash(self) -> tuple[np.ndarray, np.ndarray]:
-        hashes = self._store.column("uid_hash")
-        order = np.argsort(hashes, kind="stable")
-        return order, hashes[order]
 
 
 def records_of(store: Store, rows: range | None = None) -> Records:
