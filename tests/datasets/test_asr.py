@@ -196,6 +196,15 @@ def test_mistakes_are_named(folder, arguments, message):
         ASRDataSet(HP, folder, **arguments)
 
 
+def test_output_lengths_of_other_audio_are_right_or_refused(folder):
+    assert ASRDataSet(HP.replace(subsampling=4), folder).output_lengths([3, 1000]).tolist() == [0, 250]
+    data = ASRDataSet(HP, folder, output_lengths=lambda frames: (frames - 3) // 2)
+    lengths = next(data.batches("all"))["lengths"]
+    np.testing.assert_array_equal(data.output_lengths(lengths), (lengths - 3) // 2)
+    with pytest.raises(TFAudioError, match="No record has the length 1000"):
+        data.output_lengths([*lengths, 1000])
+
+
 @pytest.mark.parametrize("function", [lambda n: max(n // 2, 1), lambda n: int(n / 2), lambda n: n / 2, 2])
 def test_output_lengths_that_are_no_function_of_arrays_get_an_example(folder, function):
     with pytest.raises(TFAudioError, match="turns an array of lengths into whole numbers"):

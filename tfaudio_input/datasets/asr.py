@@ -213,6 +213,17 @@ class ASRDataSet(DataSet):
             [103, 100, 91, 100]
         """
         self._check_knows_outputs()
+        if not self._arguments["outputs"]:
+            return (np.asarray(lengths) // (self.hp.subsampling or 1)).astype(np.int32)
+        # The function is not kept, since a lambda would stop the dataset from being pickled.
+        if (unknown := np.setdiff1d(lengths, np.asarray(self._ctc_lengths)[0])).size:
+            raise SettingsError(
+                f"No record has the length {unknown[0]}, so the dataset doesn't know the model's outputs for it. "
+                "For other audio, call the function that you gave as output_lengths=."
+            )
+        return self._known_output_lengths(lengths)
+
+    def _known_output_lengths(self, lengths: ArrayLike) -> np.ndarray:
         known, outputs = np.asarray(self._ctc_lengths)
         return outputs[known.searchsorted(lengths, "right") - 1].astype(np.int32)
 
@@ -236,9 +247,9 @@ class ASRDataSet(DataSet):
                 filters[f"{reason} at speed {slowest:g}"] = features.too_long(slowest)
         if self._ctc_lengths is not None:
             needed, reason = tokens.ctc_lengths(), "with more tokens than CTC can align"
-            filters[reason] = self.output_lengths(lengths[0]) < needed
+            filters[reason] = self._known_output_lengths(lengths[0]) < needed
             if (fastest := max(self._factors)) > 1:
-                filters[f"{reason} at speed {fastest:g}"] = self.output_lengths(lengths.min(axis=0)) < needed
+                filters[f"{reason} at speed {fastest:g}"] = self._known_output_lengths(lengths.min(axis=0)) < needed
         return filters | self.own_fields.filters() | budget_filter(self.hp, self._padded(lengths.max(axis=0)))
 
     def used_settings(self) -> set[str]:
@@ -344,6 +355,6 @@ class ASRDataSet(DataSet):
     def _ctc_targets(self, plan: Plan, lengths: np.ndarray) -> np.ndarray:
         """[batch, tokens, 4], as `CTCLoss` describes. Keras's own CTC loss refuses that, rather than misread it."""
         tokens = self.token_table.padded(plan.rows, plan.padded[_TOKENS_AXIS], self.blank_id)
-        token_lengths, outputs = self.token_table.lengths[plan.rows, None], self.output_lengths(lengths)[:, None]
-        padded_outputs = self.output_lengths(plan.padded[self._features.axis])
+        token_lengths, outputs = self.token_table.lengths[plan.rows, None], self._known_output_lengths(lengths)[:, None]
+        padded_outputs = self._known_output_lengths(plan.padded[self._features.axis])
         return np.stack(np.broadcast_arrays(tokens, token_lengths, outputs, padded_outputs), axis=-1)
