@@ -57,10 +57,11 @@ class ASRDataSet(DataSet):
         batch_size, max_batch_frames: The rows of a batch, or in their place a limit on rows × padded frames.
         min_seconds, max_seconds: Leave out shorter and longer utterances.
         subsampling: The frames per output of a CTC model. Utterances that it couldn't align are dropped and counted.
-        pad_id, pad_to_seconds: The id that pads `tokens`, and one length for all rows, as Whisper needs.
+        pad_id, pad_to_seconds: The id that pads `tokens`, and one length for all rows, as Whisper needs. Longer
+            utterances are dropped, even from the split "all".
 
     Args:
-        hp: The settings, as an `HParams`.
+        hp: An `HParams`, which holds the settings above. `help(HParams)` lists all that there are.
         path: A records folder; a list of them, to join; or `{folder: weight}`, to mix.
         tokenizer: A SentencePiece processor, a Hugging Face tokenizer, or a function from the stored text to ids.
             Without one, the tokens are characters.

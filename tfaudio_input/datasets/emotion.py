@@ -46,7 +46,8 @@ class EmotionDataSet(DataSet):
         labels: int32 [batch], positions in `classes`. In the split "all", a record without one has -1.
         class_weights: float32 [batch], the weight of each row's class.
         soft_labels, soft_labels_mask: float32 [batch, classes], the soft emotion label over `classes`; and float32
-            [batch], 0 where there is none. The stored soft labels come too, under their own names.
+            [batch], 0 where there is none. They are absent if the records have no soft label of these classes. The
+            stored soft labels come too, under their own names.
         uid: Strings [batch].
 
     Settings:
@@ -58,7 +59,7 @@ class EmotionDataSet(DataSet):
         split_by, valid_fraction, num_folds, fold: What validates. Both presets hold out a fifth of the speakers.
 
     Args:
-        hp: The settings, as an `HParams`.
+        hp: An `HParams`, which holds the settings above. `help(HParams)` lists all that there are.
         path: A records folder; a list of them, to join; or `{folder: weight}`, to mix.
         extractor: Turns one utterance's features into others as batches are read. It is never called twice at once. It
             runs after the transforms of waveforms, and before those of features.

@@ -110,16 +110,16 @@ class Job(ABC):
         the transforms:
 
         - `assembler.cropped(name, plan.rows, plan.starts, length)` gives `length` samples or frames of a field from
-        each start on, as [batch, length, ...].
+          each start on, as [batch, length, ...].
         - `assembler.cropped_together(names, plan.rows, plan.starts, length)` gives a dict with the same stretch of
-        several fields. Starts and length count steps of the first, so name a spectrogram before "waveform".
+          several fields. Starts and length count steps of the first, so name a spectrogram before "waveform".
         - `assembler.padded(plan, names)` gives a dict of whole fields, padded to `plan.padded`.
         - `assembler.uids(plan.rows)` gives the uids, and `assembler.is_training` says whether this is a training batch.
 
         Args:
             plan: The `Plan` of this rank's rows.
             keys: The keys that the caller wants. Others need not be read.
-            assembler: See above.
+            assembler: What reads the fields, with the methods above.
 
         Returns:
             A dict with at least `keys`. Each is a NumPy array [batch, ...], as `outputs` declares it.
@@ -160,7 +160,7 @@ class Job(ABC):
 
         - `require(names)` says which fields the job serves, and checks that the settings agree with them.
         - `lengths(name)` gives each record's samples, frames or symbols, and `has(name)` whether it has the field. Both
-        are arrays of shape [records].
+          are arrays of shape [records].
         - `spec(name)` gives a field's `dtype` and `shape`, and `name in self.fields` whether it can be served.
 
         Args:

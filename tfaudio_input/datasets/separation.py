@@ -55,11 +55,12 @@ class SeparationDataSet(DataSet):
         segment_seconds: The length of a segment. Shorter songs are dropped and counted.
         remix, mix_audio: Whether sources are drawn independently, and how many segments are summed for each.
         skip_silent_db: Leaves out segments that peak below this level, in dB full scale.
-        augment_pitch_semitones, augment_gain_db, augment_swap_channels, augment_flip_sign: Off until they are set.
+        augment_pitch_semitones, augment_gain_db, augment_swap_channels, augment_flip_sign: Augmentation, off by
+            default.
         batch_size, steps_per_epoch: The rows of a batch, and the batches of an epoch.
 
     Args:
-        hp: The settings, as an `HParams`.
+        hp: An `HParams`, which holds the settings above. `help(HParams)` lists all that there are.
         path: A records folder; a list of them, to join; or `{folder: weight}`, to mix.
         transforms: Augmentation and normalisation, from `tfaudio_input.transforms`. They replace those in `hp`.
         fields: Further stored fields to serve, with `remix=False`. Those that run along the audio are cropped with it.

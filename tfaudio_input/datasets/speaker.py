@@ -36,7 +36,7 @@ class SpeakerDataSet(DataSet):
 
     Training draws speakers by weight, then their utterances, then a random chunk of each. Validation takes
     `min_chunk_seconds` from the middle of each utterance. The split "all" serves whole utterances, padded, and
-    `predict` gives an embedding of each.
+    `predict` runs your embedding model on each.
 
     `train()` and `valid()` give dicts as a `tf.data.Dataset`, and `batches(split)` the same as NumPy arrays.
     `keras(split)` and `generator(split)` give tuples for `model.fit`. By default `x` is `features` and `y` is `labels`.
@@ -57,7 +57,7 @@ class SpeakerDataSet(DataSet):
         class_weights: How often each speaker is drawn: "uniform", "duration", or a dict of weights.
 
     Args:
-        hp: The settings, as an `HParams`.
+        hp: An `HParams`, which holds the settings above. `help(HParams)` lists all that there are.
         path: A records folder; a list of them, to join; or `{folder: weight}`, to mix.
         transforms: Augmentation and normalisation, from `tfaudio_input.transforms`. They replace those in `hp`.
         fields: Further stored fields to serve. Those that run along the audio are cropped with the chunk.

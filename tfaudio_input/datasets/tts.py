@@ -46,9 +46,9 @@ class TFDataSet(DataSet):
 
     `train()` and `valid()` give dicts as a `tf.data.Dataset`, and `batches(split)` the same as NumPy arrays.
     `keras(split)` and `generator(split)` give tuples for `model.fit`. By default `x` is a dict of `inputs`,
-    `input_lengths` and the mels, for teacher forcing, and `y` one of the spectrograms and `token_targets`. Where the
-    records have alignments, `durations`, `pitch` and `energy` take the place of the mels in `x`, and of `token_targets`
-    in `y`.
+    `input_lengths` and the mels, for teacher forcing, and `y` is a dict of the spectrograms and `token_targets`. Where
+    the records have alignments, `durations`, `pitch` and `energy` take the place of the mels in `x`, and of
+    `token_targets` in `y`.
 
     Keys:
         inputs: int32 [batch, symbols], the text's ids, padded with 0.
@@ -60,7 +60,7 @@ class TFDataSet(DataSet):
         uid, text, speaker, emotion: Strings [batch], as far as the records have them.
         speaker_ids, emotion_ids: int32 [batch], positions in `speakers` and `classes`, if any record has one.
         pitch, energy: float32 [batch, frames], if they are stored. Pitch is in Hz, and 0 where unvoiced.
-        durations: Integers [batch, symbols], the frames of each phone, if the records have alignments.
+        durations: int32 [batch, symbols], the frames of each phone, if the records have alignments.
         mel_inputs: The mels after random transforms of features, if there are any. Those never touch a target.
 
     Any other stored field comes under its own name, padded with 0. It has `<name>_lengths` if its length varies, and
@@ -75,7 +75,7 @@ class TFDataSet(DataSet):
         intersperse_blanks: Puts id 0 around and between the symbols, as VITS does.
 
     Args:
-        hp: The settings, as an `HParams`.
+        hp: An `HParams`, which holds the settings above. `help(HParams)` lists all that there are.
         path: A records folder; a list of them, to join; or `{folder: weight}`, to mix.
         valid_batches: Validate on this many batches' worth of records, rather than on `valid_fraction`.
         fields: The fields to read and serve. By default, all that are stored, and spectrograms if none is. It may also
@@ -166,8 +166,8 @@ class TFDataSet(DataSet):
     def statistics(self, field: str | None = None) -> Statistics:
         """The `(mean, std)` of `field` over the training split, as for any dataset: float32 [bins] for a spectrogram.
 
-        For "pitch" and "energy" they are float32 [1], and what `normalize_prosody` divides out. So with `log_pitch`, a
-        predicted pitch is `np.exp(predicted * std + mean)` in Hz.
+        For "pitch" and "energy" they are float32 [1], and what `normalize_prosody` divides out. With that and
+        `log_pitch`, a predicted pitch is `np.exp(predicted * std + mean)` in Hz.
 
         Example:
             >>> data.statistics().mean.shape

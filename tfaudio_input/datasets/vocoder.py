@@ -46,7 +46,7 @@ class VocoderDataSet(DataSet):
         features: Another stored field to serve as `mel`, such as a synthesiser's teacher-forced output.
 
     Args:
-        hp: The settings, as an `HParams`.
+        hp: An `HParams`, which holds the settings above. `help(HParams)` lists all that there are.
         path: A records folder; a list of them, to join; or `{folder: weight}`, to mix.
         transforms: Augmentation and normalisation, from `tfaudio_input.transforms`. They replace those in `hp`.
         fields: Further stored fields to serve. Those that run along the audio, such as `pitch`, are cropped with it.

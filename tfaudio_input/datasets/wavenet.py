@@ -83,7 +83,7 @@ class WaveNetDataSet(DataSet):
         batch_size: The rows of a batch.
 
     Args:
-        hp: The settings, as an `HParams`.
+        hp: An `HParams`, which holds the settings above. `help(HParams)` lists all that there are.
         path: A records folder; a list of them, to join; or `{folder: weight}`, to mix.
         transforms: Augmentation and normalisation, from `tfaudio_input.transforms`. They replace those in `hp`.
         fields: Further stored fields to serve. Those that run along the audio are cropped with `inputs`.
