@@ -204,14 +204,13 @@ class ASRDataSet(DataSet):
     def output_lengths(self, lengths: ArrayLike) -> np.ndarray:
         """For a batch's `lengths`, the outputs of the CTC model that are no padding, as int32 [batch].
 
-        It looks them up, so it is exact only for lengths that these records have.
-
         Raises:
-            SettingsError: The dataset has neither `subsampling` nor `output_lengths`.
+            SettingsError: The dataset has neither `subsampling` nor `output_lengths`. Or it has the latter, and no
+                record has one of these lengths: for new audio, call your own function.
 
         Example:
-            >>> data.output_lengths(batch["lengths"]).tolist()
-            [103, 100, 91, 100]
+            >>> data.output_lengths(batch["lengths"]).tolist(), data.output_lengths([1000]).tolist()
+            ([103, 100, 91, 100], [500])
         """
         self._check_knows_outputs()
         if not self._arguments["outputs"]:
