@@ -8,6 +8,7 @@ import tomllib
 from importlib.util import find_spec
 from pathlib import Path
 
+import numpy as np
 import pytest
 import soundfile
 from absl import flags
@@ -22,7 +23,7 @@ PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 
 @pytest.fixture(scope="module")
 def workplace(tmp_path_factory):
-    """What every page may assume: a corpus, the records made from it, and made-up alignments and emotions."""
+    """What every page may assume: a corpus, the records made from it, and made-up alignments, emotions and songs."""
     folder = tmp_path_factory.mktemp("manual")
     shutil.copytree(str(DEMO_CORPUS), folder / "LJSpeech-1.1")
     convert(folder / "LJSpeech-1.1", folder / "records")
@@ -32,6 +33,13 @@ def workplace(tmp_path_factory):
         write_textgrid(folder / "TextGrids" / f"{file.stem}.TextGrid", random_phones(len(samples) / rate, number))
         name = f"{3 + number // 8:02d}a0{1 + number % 2}{'WFTN'[number // 2 % 4]}a.wav"
         soundfile.write(folder / "EmoDB" / name, samples[::-1], rate)
+    rng = np.random.default_rng(0)
+    for song in ("one", "two", "three", "four"):
+        (folder / "musdb18hq" / "train" / song).mkdir(parents=True)
+        for stem in ("vocals", "drums", "bass", "other"):
+            soundfile.write(
+                folder / "musdb18hq" / "train" / song / f"{stem}.wav", rng.normal(0, 0.1, (100_000, 2)), 44100
+            )
     return folder
 
 
@@ -56,6 +64,13 @@ def test_the_examples_run(page, workplace, tmp_path, monkeypatch):
 def test_the_links_lead_somewhere(page):
     targets = re.findall(r"\]\((?!https?:|#)([^)#]+)", page.read_text())
     assert [target for target in targets if not (page.parent / target).exists()] == []
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_the_links_to_sections_lead_to_headings(page):
+    for file, anchor in re.findall(r"\]\(((?:[\w./]+\.md)?)#([^)]+)\)", page.read_text()):
+        headings = re.findall(r"^#+ (.*)", (page.parent / (file or page.name)).read_text(), re.MULTILINE)
+        assert anchor in [re.sub(r"[^\w -]", "", each.lower()).replace(" ", "-") for each in headings], file
 
 
 def test_the_readme_lists_every_page():
