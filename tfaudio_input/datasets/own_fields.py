@@ -13,7 +13,7 @@ from tfaudio_input.delivery.graph.nodes import Column, Node
 from tfaudio_input.delivery.stream import Output
 from tfaudio_input.errors import SettingsError
 from tfaudio_input.plan.schedule import Axis, Plan
-from tfaudio_input.records.schema import has_mask, mask_of, time_axis
+from tfaudio_input.records.schema import has_mask, mask_of
 from tfaudio_input.transforms.chain import Chain
 
 
@@ -142,9 +142,7 @@ class OwnFields:
         return fields.has_value(name) if has_mask(fields.store.schema, name) else fields.has(name)
 
     def _time_lengths(self, name: str) -> np.ndarray:
-        field = self._fields.spec(name)
-        axis = time_axis(len(field.shape))
-        return self._fields.lengths(name, axis if axis in field.varying_axes else field.varying_axes[0]).astype("i4")
+        return self._fields.lengths(name, self._fields.spec(name).length_axis).astype(np.int32)
 
     def _check_keys_are_free(self, keys: Collection[str]) -> None:
         beside = [*map(mask_of, self._with_mask), *(f"{name}_lengths" for name in self.names if self._varies(name))]

@@ -24,7 +24,6 @@ from tfaudio_input.records.schema import (
     SPECTROGRAMS,
     STORE_FIELDS,
     WAVEFORM,
-    time_axis,
 )
 from tfaudio_input.settings import HParams
 from tfaudio_input.settings.presets import PRESET_PREFIX
@@ -107,8 +106,7 @@ class TTSFields:
             if name in self.per_frame:
                 keys[f"{name}_lengths"] = steps[name] * (axes[name, 0] > 0)
             elif field.varying_axes:
-                axis = time_axis(len(field.shape))
-                keys[f"{name}_lengths"] = axes[name, axis if axis in field.varying_axes else field.varying_axes[0]]
+                keys[f"{name}_lengths"] = axes[name, field.length_axis]
         axes |= {FRAMES: frames} | {(name, 0): lengths for name, lengths in steps.items()}
         keys = {key: value for key, value in keys.items() if key not in self.names}
         if INPUTS in fields:

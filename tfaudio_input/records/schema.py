@@ -66,6 +66,12 @@ class Field:
     def varying_axes(self) -> tuple[int, ...]:
         return tuple(axis for axis, size in enumerate(self.shape) if size is None)
 
+    @property
+    def length_axis(self) -> int:
+        """The axis that `<name>_lengths` counts: time if that varies, else the first that does."""
+        time = time_axis(len(self.shape))
+        return time if time in self.varying_axes else self.varying_axes[0]
+
     @cached_property
     def flexible_shape(self) -> tuple[int, ...]:
         """The shape as `reshape` takes it, with -1 for an axis that varies."""

@@ -10,7 +10,7 @@ from tfaudio_input.datasets.emotion_labels import emotion_labels
 from tfaudio_input.errors import SettingsError
 from tfaudio_input.records.columns import Where, seconds_of
 from tfaudio_input.records.reader import Reader
-from tfaudio_input.records.schema import INPUTS, SPECTROGRAMS, is_audio_field, time_axis
+from tfaudio_input.records.schema import INPUTS, SPECTROGRAMS, is_audio_field
 from tfaudio_input.records.store import Locations, Store
 from tfaudio_input.report.job import own_settings, suggested_dataset
 from tfaudio_input.report.training import open_training
@@ -74,9 +74,7 @@ class RecordFacts:
         lengths = {"seconds": self.seconds, "frames": self.frames, "symbols": self.symbols}
         for name, field in self.fields.items():
             if field.varying_axes and name not in (INPUTS, *self.spectrograms, *self.audio):
-                time = time_axis(len(field.shape))
-                axis = time if time in field.varying_axes else field.varying_axes[0]
-                lengths[f"{name}_lengths"] = self.store.lengths(name, axis=axis)
+                lengths[f"{name}_lengths"] = self.store.lengths(name, axis=field.length_axis)
         return {name: values for name, values in lengths.items() if values.any()}
 
     @cached_property
