@@ -77,12 +77,12 @@ def _convert(values: flags.FlagValues) -> None:
 def _records_with_settings(values: flags.FlagValues) -> str | None:
     """The records whose settings hold where none are given: those that are read, or those that are added to."""
     from tfaudio_input.conversion.from_records import is_records
-    from tfaudio_input.conversion.transaction import manifest_at
+    from tfaudio_input.conversion.transaction import existing_manifest
     from tfaudio_input.records.storage import open_storage
 
     if is_records(values.corpus, values.out, values.format):
         return open_storage(values.corpus).url
-    return open_storage(values.out).url if values.append and values.out and manifest_at(values.out) else None
+    return open_storage(values.out).url if values.append and values.out and existing_manifest(values.out) else None
 
 
 @contextlib.contextmanager

@@ -57,8 +57,8 @@ def add_alignments(
     # The records' other text settings were for their text.
     aligned = Aligned(utterances, folder, HParams(symbols=LEARNT) if rewrite.hp.symbols == LEARNT else HParams())
     encoder = aligned.encoder(known=known)
-    fits, misfits = _fits(rewrite, {u.uid: u.alignment for u in aligned.utterances})
-    rejections = aligned.rejections + misfits
+    fits, of_other_length = _fits(rewrite, {u.uid: u.alignment for u in aligned.utterances})
+    rejections = aligned.rejections + of_other_length
 
     left_out = len(uids) - len(fits)
     if known:

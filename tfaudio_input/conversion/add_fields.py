@@ -132,7 +132,9 @@ def _survey(origin: str, rows: Mapping[str, Annotation], labeller: Labeller) -> 
             digest.update(f"{uid} {labeller.survey(row).fingerprint()}".encode())
         except BadInputError as error:
             raise CorpusError(f"{origin}, uid {uid!r}: {error}") from None
-    names = [name for name in labeller.schema if "/" not in name] + ["split"] * any(row.split for row in rows.values())
+    names = [name for name in labeller.schema if "/" not in name]
+    if any(row.split for row in rows.values()):
+        names.append("split")
     if not names:
         raise CorpusError(f"{origin} has no values beside the uids. Add a column per field.")
     return names, digest.hexdigest()

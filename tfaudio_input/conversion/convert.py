@@ -17,7 +17,7 @@ from tfaudio_input.conversion.stamps import Stamps
 from tfaudio_input.conversion.summary import Summary, commit_records, dry_run_summary
 from tfaudio_input.conversion.survey import Survey
 from tfaudio_input.conversion.tasks import Recipe, cut_into_shards
-from tfaudio_input.conversion.transaction import Transaction, manifest_at, open_transaction
+from tfaudio_input.conversion.transaction import Transaction, existing_manifest, open_transaction
 from tfaudio_input.conversion.workers import worker_count
 from tfaudio_input.corpus import Corpus, Utterance, read_corpus
 from tfaudio_input.corpus.reading import column_names
@@ -124,7 +124,7 @@ def convert(
         return _from_records(source, None if dry_run else out, pool, max_rejected, overwrite)
     if where is not None:
         raise SettingsError("`where` chooses among records. Convert the corpus first, or give it to the dataset.")
-    existing = manifest_at(out) if append and out is not None else None
+    existing = existing_manifest(out) if append and out is not None else None
     hp = hp or (existing.hp if existing else HParams())
     warn_of_unused_subset(hp)
     scratch = _scratch_for_workers(out) if executor and out is not None else None

@@ -19,7 +19,7 @@ from tfaudio_input.conversion.shards import ShardResult, ShardTarget, ShardWrite
 from tfaudio_input.conversion.stamps import Stamps
 from tfaudio_input.conversion.summary import Summary, commit_records
 from tfaudio_input.conversion.tasks import MAX_SHARD_BYTES, MIN_SHARD_BYTES, TARGET_SHARDS
-from tfaudio_input.conversion.transaction import Transaction, manifest_at
+from tfaudio_input.conversion.transaction import Transaction, existing_manifest
 from tfaudio_input.corpus import Rejection
 from tfaudio_input.corpus.paths import is_audio_file, list_files
 from tfaudio_input.errors import BadInputError, CorpusError, DamagedRecordsError, RecordsError, SettingsError
@@ -54,7 +54,7 @@ def is_records(corpus: Any, out: Location | None, format: str | None) -> bool:
     if not os.path.isfile(folder / MANIFEST_NAME):  # noqa: PTH113 (it never raises)
         return False
     try:
-        manifest_at(folder)
+        existing_manifest(folder)
     except RecordsError:  # Another program's.
         return False
     files = list_files(folder, Counter())  # Without those that a conversion wrote.

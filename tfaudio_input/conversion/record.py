@@ -41,10 +41,8 @@ class Record:
     def put(self, name: str, value: Any, *, classes: tuple[str, ...] = (), half: bool = False) -> None:
         """Adds one field. With `half`, floats are stored as float16 and read as float32."""
         if name == END_FRAMES:
-            self.features[name], self.fields[name] = (
-                _finite(name, np.ravel(value), "float32"),
-                Field("float32", (None,)),
-            )
+            self.features[name] = _finite(name, np.ravel(value), "float32")
+            self.fields[name] = Field("float32", (None,))
             return
         if not isinstance(name, str) or not name or "/" in name or not name.isprintable():
             raise BadInputError(f"{name!r} can't name a field. Use printable text without a slash.")
@@ -85,8 +83,10 @@ class Record:
         self.features[DURATIONS], self.fields[DURATIONS] = durations.astype("<i4"), Field("int32", (None,))
 
     def drop(self, name: str) -> None:
-        for key in (name, name + schema.SHAPE_SUFFIX, name + schema.PEAKS_SUFFIX, *[END_FRAMES] * (name == MEL)):
+        for key in (name, name + schema.SHAPE_SUFFIX, name + schema.PEAKS_SUFFIX):
             self.features.pop(key, None)
+        if name == MEL:
+            self.features.pop(END_FRAMES, None)
 
     def pieces(self) -> list[Piece]:
         """The serialized `tf.train.Example`."""

@@ -49,10 +49,9 @@ class Recipe:
             source = self._fingerprint(utterances, hashes)
             if threads > 1:
                 # A damaged file loses all its segments, so after a fault in decoding one thread begins again.
+                fill = partial(self._fill_in_threads, utterances, hashes, parts, threads)
                 with contextlib.suppress(BadInputError):
-                    return write_shard(
-                        target, source, partial(self._fill_in_threads, utterances, hashes, parts, threads)
-                    )
+                    return write_shard(target, source, fill)
             with AudioExtractor(self.hp, parts) as extractor:
                 return write_shard(target, source, partial(self._fill, utterances, hashes, extractor))
 

@@ -151,7 +151,7 @@ class Transaction:
         return ShardTarget(self.storage.url, name, staged=self.finished is not None, permit=self._permit)
 
 
-def manifest_at(location: Location) -> Manifest | None:
+def existing_manifest(location: Location) -> Manifest | None:
     """That of finished or unfinished records, if there are any."""
     storage = open_storage(location)
     with naming_storage_errors(f"Can't open the records folder {storage.url}"):

@@ -143,7 +143,7 @@ class TupleView(DictView):
             for key in [*keys, *(key for key in named_weights.values() if key and key != WEIGHTS)]
         )
         served = {
-            name: key + _COLUMN * steps.needs_axis(key, named_weights[name], outputs[key])
+            name: key + _COLUMN if steps.needs_axis(key, named_weights[name], outputs[key]) else key
             for name, key in targets.items()
         }
         self.columns = {served[name]: key for name, key in targets.items() if served[name] != key}

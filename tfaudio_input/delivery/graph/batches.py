@@ -29,8 +29,9 @@ def batches(
     A bucket's last batch may be short. Where shapes are given, training drops it, and other passes fill it up.
     """
     needed = list(dict.fromkeys(leaves(nodes[key] for key in outputs)))
-    for refused in (node for node in needed if isinstance(node, Refused)):
-        raise refused.error()
+    for node in needed:
+        if isinstance(node, Refused):
+            raise node.error()
     axes = [node.axis for node in needed if isinstance(node, Size)]
     lengths = {} if buckets.shapes else {axis: Column(buckets.lengths[axis]) for axis in axes}
     remainders = Column(store.column("size") % _SIZE_MODULUS)

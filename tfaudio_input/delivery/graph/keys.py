@@ -39,18 +39,18 @@ def fitted_durations(durations: Node, symbols: np.ndarray, stored: np.ndarray, w
 
 
 def soft_labels(stored: Node, mask: Node, to_classes: np.ndarray) -> tuple[Node, Node]:
-    """A soft label over other classes, and whether it is real. `to_classes` is [stored classes, classes]."""
+    """A soft label over other classes, and whether there is one. `to_classes` is [stored classes, classes]."""
     shares = Computed(lambda label: label @ tf.constant(to_classes, tf.float32), stored)
-    is_real = Computed(lambda shares, mask: tf.reduce_sum(shares, 1) * tf.cast(mask, tf.float32) > 0, shares, mask)
+    has_label = Computed(lambda shares, mask: tf.reduce_sum(shares, 1) * tf.cast(mask, tf.float32) > 0, shares, mask)
 
-    def normalized(shares: tf.Tensor, is_real: tf.Tensor) -> tf.Tensor:
-        return tf.where(is_real[:, None], shares / tf.reduce_sum(shares, 1, keepdims=True), 1 / to_classes.shape[1])
+    def normalized(shares: tf.Tensor, has_label: tf.Tensor) -> tf.Tensor:
+        return tf.where(has_label[:, None], shares / tf.reduce_sum(shares, 1, keepdims=True), 1 / to_classes.shape[1])
 
-    return Computed(normalized, shares, is_real), is_real
+    return Computed(normalized, shares, has_label), has_label
 
 
 def whisper_mel(store: Store, hp: HParams) -> Node:
-    """The stored mel joined with its end frames, as `features.whisper.join_end_frames` does."""
+    """The stored mel joined with its end frames, as `features.whisper.add_end_frames` does."""
     width = hp.mel_width
 
     def join(mel: tf.Tensor, stored_end: tf.Tensor, lengths: tf.Tensor, end_lengths: tf.Tensor) -> tf.Tensor:
