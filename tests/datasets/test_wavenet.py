@@ -7,6 +7,7 @@ from scipy import stats
 from tests.helpers import noise, take
 from tfaudio_input import (
     HParams,
+    TFAudioError,
     WaveNetDataSet,
     convert,
     dequantize,
@@ -100,3 +101,9 @@ def test_random_positions_are_all_equally_likely(tmp_path):
     counts = np.bincount([4 * row + start for row, start in places(data, range(5000))])
     assert len(counts) == 404
     assert stats.chisquare(counts).pvalue > 0.001
+
+
+@pytest.mark.parametrize("function", [quantize, dequantize])
+def test_a_misspelt_quantization_is_refused(function):
+    with pytest.raises(TFAudioError, match="Did you mean 'mu_law'"):
+        function([0], quantization="mulaw")

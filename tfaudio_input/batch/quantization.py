@@ -1,11 +1,12 @@
 """Samples to WaveNet's integer codes, and back."""
 
 from functools import lru_cache
-from typing import Literal
+from typing import Literal, get_args
 
 import numpy as np
 from numpy.typing import ArrayLike
 
+from tfaudio_input.errors import SettingsError, suggest
 from tfaudio_input.records.schema import PCM_SCALE
 
 Quantization = Literal["mu_law", "linear"]
@@ -33,7 +34,7 @@ def quantize(samples: ArrayLike, bins: int = 256, quantization: Quantization = "
     """
     mu = bins - 1
     y = np.clip(np.asarray(samples, np.float64), -1, 1)
-    if quantization == "mu_law":
+    if _is_mu_law(quantization):
         y = np.sign(y) * np.log1p(mu * np.abs(y)) / np.log1p(mu)
     return np.rint(mu / 2 * (y + 1)).astype(np.int32)
 
@@ -56,9 +57,15 @@ def dequantize(codes: ArrayLike, bins: int = 256, quantization: Quantization = "
     """
     mu = bins - 1
     y = 2 * np.asarray(codes, np.float64) / mu - 1
-    if quantization == "mu_law":
+    if _is_mu_law(quantization):
         y = np.sign(y) * np.expm1(np.abs(y) * np.log1p(mu)) / mu
     return y.astype(np.float32)
+
+
+def _is_mu_law(quantization: str) -> bool:
+    if quantization not in (known := get_args(Quantization)):
+        raise SettingsError(f"There is no quantization {quantization!r}. {suggest(str(quantization), known)}")
+    return quantization == "mu_law"
 
 
 def quantize_stored(stored: np.ndarray, bins: int, quantization: Quantization) -> np.ndarray:

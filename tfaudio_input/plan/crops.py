@@ -5,6 +5,7 @@ from collections.abc import Mapping
 
 import numpy as np
 
+from tfaudio_input.errors import SettingsError
 from tfaudio_input.plan import randomness
 from tfaudio_input.plan.grid import Grid, stretch_counts
 from tfaudio_input.plan.mix import Mix, MixedRows
@@ -59,7 +60,7 @@ def random_crops(hp: HParams, rows: np.ndarray, lengths: np.ndarray, span: int) 
         A `Schedule`, whose plans have `rows` and `starts`.
 
     Raises:
-        SettingsError: There are too few records for one batch.
+        SettingsError: There are too few records for one batch, or one is shorter than `span`.
 
     Example:
         >>> import numpy as np
@@ -72,6 +73,7 @@ def random_crops(hp: HParams, rows: np.ndarray, lengths: np.ndarray, span: int) 
         >>> plan.rows.tolist(), plan.starts.tolist()
         ([2, 1], [64, 52])
     """
+    _check_crops_fit(lengths[rows], span)
     mix = rows.mix if isinstance(rows, MixedRows) else None
     members = mix.members() if mix else [np.asarray(rows)]
     rows = np.concatenate(members)
@@ -97,6 +99,9 @@ def centre_crops(rows: np.ndarray, lengths: np.ndarray, axis: Axis, span: int, b
     Returns:
         A `Schedule`, whose plans have `rows`, `starts` and `weights`.
 
+    Raises:
+        SettingsError: A record is shorter than `span`.
+
     Example:
         >>> import numpy as np
         >>> from tfaudio_input import centre_crops
@@ -104,11 +109,20 @@ def centre_crops(rows: np.ndarray, lengths: np.ndarray, axis: Axis, span: int, b
         >>> schedule.plan(0).starts.tolist(), schedule.plan(1).weights.tolist()
         ([0, 50], [1.0, 0.0])
     """
+    _check_crops_fit(lengths[rows], span)
 
     def plan(numbers: np.ndarray) -> Plan:
         return Plan(rows[numbers], (lengths[rows[numbers]] - span) // 2, {axis: span})
 
     return single_pass(len(rows), batch_size, plan)
+
+
+def _check_crops_fit(lengths: np.ndarray, span: int) -> None:
+    if count := np.count_nonzero(lengths < span):
+        raise SettingsError(
+            f"{count:,} records are shorter than a crop of {span:,}. Drop them with a filter in choose_rows, and leave "
+            "them out of the split 'all' yourself, since that skips the filters."
+        )
 
 
 def whole_records(
