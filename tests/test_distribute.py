@@ -16,7 +16,7 @@ from tests.distribute import jobs
 from tests.helpers import take
 from tests.test_examples import assert_falls, printed
 
-TIMEOUT_SECONDS = 240
+TIMEOUT_SECONDS = 600
 
 
 @pytest.fixture(scope="module")

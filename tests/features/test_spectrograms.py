@@ -132,6 +132,7 @@ def test_inference_sees_what_conversion_stores(tmp_path, preset):
     samples = np.pad(voice(1, hp.sample_rate), 5000)
     stored = extract(write(tmp_path / "a.wav", samples, hp.sample_rate), hp).fields
     stored.pop("waveform", None)
+    assert (stored.pop("mel_targets/end", None) is not None) == (preset == "whisper")  # Only for padding to 30 s.
     np.testing.assert_equal(spectrograms(samples, hp), stored)
     assert (spectrograms(np.zeros(4000), hp)["mel_targets"] == np.float32(hp.silence)).all()
 

@@ -3,7 +3,6 @@
 import math
 
 import numpy as np
-import soxr
 from numpy.lib.stride_tricks import sliding_window_view
 
 from tfaudio_input.audio.channels import mono
@@ -69,6 +68,8 @@ def _pyin(samples: np.ndarray, length: int, hp: HParams) -> np.ndarray:
 
 def _yin(samples: np.ndarray, length: int, hp: HParams) -> np.ndarray:
     """[2, frames]: the pitch and the periodicity of frames of `length` samples, one hop apart."""
+    import soxr  # Planning imports this package, and resamples nothing.
+
     rate = max(_MIN_YIN_RATE, round(_SAMPLES_PER_PERIOD * hp.max_pitch))
     width = math.ceil(_PERIODS_PER_FRAME * rate / hp.min_pitch)
     middles = np.arange(length // 2, len(samples) - length // 2 + 1, hp.hop_length)
