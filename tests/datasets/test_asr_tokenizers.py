@@ -41,10 +41,21 @@ def sentencepiece_case():
 
 
 def tokenizers_case():
-    tokenizer = words()
-    tokenizer.enable_padding(pad_id=9)
-    tokenizer.enable_truncation(1)
-    return tokenizer, lambda text: words().encode(text).ids, 9, 10
+    tokenizer, plain = words(), words()
+    if hasattr(tokenizer, "compile"):  # From version 1.0 on.
+        tokenizers, plain = pytest.importorskip("tokenizers"), plain.compile()
+        tokenizer.padding, tokenizer.truncation = tokenizers.Padding(pad_id=9), tokenizers.Truncation(max_length=1)
+    else:
+        tokenizer.enable_padding(pad_id=9)
+        tokenizer.enable_truncation(1)
+    return tokenizer, lambda text: plain.encode(text).ids, 9, 10
+
+
+def compiled_case():
+    """It doesn't tell its padding id, so the blank comes after the vocabulary."""
+    pytest.importorskip("tokenizers", "1.0")
+    tokenizer, encode, *_ = tokenizers_case()
+    return tokenizer.compile(), encode, 10, 11
 
 
 def transformers_case():
@@ -52,7 +63,7 @@ def transformers_case():
     return tokenizer, lambda text: tokenizer(text).input_ids, 10, 11
 
 
-@pytest.mark.parametrize("case", [sentencepiece_case, tokenizers_case, transformers_case])
+@pytest.mark.parametrize("case", [sentencepiece_case, tokenizers_case, compiled_case, transformers_case])
 @pytest.mark.parametrize("cached", [False, True])
 def test_the_ids_are_the_tokenizers_own(folder, case, cached, monkeypatch, tmp_path):
     tokenizer, encode, blank, classes = case()

@@ -1,6 +1,7 @@
 """One interface to the tokenizers that users bring. None of their libraries is imported here."""
 
 import copy
+import pickle
 from collections.abc import Sequence
 from typing import Any
 
@@ -55,7 +56,31 @@ class _SentencePiece(OwnTokenizer):
         return xxhash.xxh3_64_hexdigest(self._tokenizer.serialized_model_proto())
 
 
+class _CompiledTokenizers(OwnTokenizer):
+    """Of `tokenizers` 1.0 and later, where only a compiled tokenizer encodes, and only an editable one has settings."""
+
+    def __init__(self, tokenizer: Any) -> None:
+        is_editable = hasattr(tokenizer, "compile")
+        super().__init__(tokenizer.compile() if is_editable else tokenizer)
+        self.size = max(self._tokenizer.get_vocab().values(), default=-1) + 1
+        if is_editable:
+            self.pad_id = tokenizer.padding and tokenizer.padding.pad_id
+            if unknown := getattr(tokenizer.model, "unk_token", None):
+                self.unknown_id = self._tokenizer.token_to_id(unknown)
+
+    def encode(self, texts: list[str]) -> list[Sequence[int]]:
+        return [encoding.ids for encoding in self._tokenizer.encode_batch(texts, padding=None, truncation=None)]
+
+    def decode(self, ids: list[int]) -> str:
+        return self._tokenizer.decode(ids)
+
+    def definition(self) -> str:
+        return xxhash.xxh3_64_hexdigest(pickle.dumps(self._tokenizer))
+
+
 class _Tokenizers(OwnTokenizer):
+    """Of `tokenizers` before 1.0, which `transformers` still installs."""
+
     def __init__(self, tokenizer: Any) -> None:
         self.pad_id = (tokenizer.padding or {}).get("pad_id")
         tokenizer = copy.deepcopy(tokenizer)  # Padding would pass for tokens, and truncation would lose some.
@@ -92,14 +117,20 @@ class _Transformers(OwnTokenizer):
 
     def definition(self) -> str | None:
         backend = getattr(self._tokenizer, "backend_tokenizer", None)  # Without one it runs in Python.
-        return None if backend is None else _Tokenizers(backend).definition()
+        return None if backend is None else own_tokenizer(backend).definition()
 
 
 def own_tokenizer(tokenizer: Any) -> OwnTokenizer:
     """Takes a SentencePiece processor, a tokenizer of `tokenizers` or `transformers`, or a function."""
     if hasattr(tokenizer, "feature_extractor"):  # A processor of `transformers`.
         tokenizer = tokenizer.tokenizer
-    kinds = {"serialized_model_proto": _SentencePiece, "no_truncation": _Tokenizers, "pad_token_id": _Transformers}
+    kinds = {
+        "serialized_model_proto": _SentencePiece,
+        "no_truncation": _Tokenizers,
+        "pad_token_id": _Transformers,
+        "piece_normalizer": _CompiledTokenizers,
+        "decode_tokens": _CompiledTokenizers,
+    }
     for attribute, kind in kinds.items():
         if hasattr(tokenizer, attribute):
             return kind(tokenizer)
