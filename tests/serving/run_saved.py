@@ -28,6 +28,11 @@ model = keras.saving.load_model(folder / "model.keras")
 if keras.backend.backend() == "torch":
     save("eager", keras.tree.map_structure(keras.ops.convert_to_numpy, model(inputs)))
 else:
-    model.compile(jit_compile=True)
-    assert model.jit_compile
-    save("XLA", model.predict_on_batch(inputs))
+    outputs = {}
+    # One at a time: on a CPU, XLA can deadlock when a graph runs as many FFTs at once as it has threads.
+    for name, output in model.output.items():
+        part = keras.Model(model.input, output)
+        part.compile(jit_compile=True)
+        assert part.jit_compile
+        outputs[name] = part.predict_on_batch(inputs)
+    save("XLA", outputs)

@@ -72,7 +72,7 @@ def test_a_fresh_process_loads_and_runs_it(saved, backend, ways):
     if not find_spec(backend):
         pytest.skip(f"{backend} is not installed")
     command = [sys.executable, Path(__file__).with_name("run_saved.py"), saved]
-    subprocess.run(command, env=os.environ | {"KERAS_BACKEND": backend}, check=True)
+    subprocess.run(command, env=os.environ | {"KERAS_BACKEND": backend}, check=True, timeout=600)
     for way in ways:
         assert_right(np.load(saved / f"{backend} {way}.npz"), SAMPLES, LENGTHS, way)
 
