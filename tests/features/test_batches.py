@@ -12,7 +12,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from tests.features.audio import voice
-from tfaudio_input.features import framing, simd, spectrogram, spectrograms
+from tfaudio_input import machine_code
+from tfaudio_input.features import framing, spectrogram, spectrograms
 from tfaudio_input.features.spectrogram import LINEAR, MEL, Spectrograms
 from tfaudio_input.settings import HParams
 
@@ -162,7 +163,7 @@ print(sys.modules.keys() & {"llvmlite", "numba", "soundfile", "soxr", "tfaudio_i
     assert subprocess.check_output([sys.executable, "-c", script], text=True) == "set()\n"
 
 
-@pytest.mark.parametrize("module", [simd, spectrogram])
+@pytest.mark.parametrize("module", [machine_code, spectrogram])
 def test_examples_in_docstrings(module):
     results = doctest.testmod(module)
     assert results.attempted and not results.failed

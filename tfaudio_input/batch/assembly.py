@@ -8,7 +8,7 @@ import numpy as np
 
 from tfaudio_input.batch.buffers import BufferPool
 from tfaudio_input.batch.kept_values import KeptValues
-from tfaudio_input.batch.padding import pad, stack, stack_bytes
+from tfaudio_input.batch.padding import fitted_rows, pad, stack
 from tfaudio_input.batch.timing import crop_axis
 from tfaudio_input.batch.widening import widen
 from tfaudio_input.plan.schedule import Axis, Plan
@@ -19,6 +19,7 @@ from tfaudio_input.records.store import Store
 Batch = dict[str, np.ndarray]
 # A row with more stored bytes is handled alone, while it is in the processor's cache. Shorter ones share NumPy's calls.
 _LONG_ROW_BYTES = 1 << 15
+_UIDS = "/uids"  # Their key among the kept values. No field begins with a slash.
 
 
 class Assembler:
@@ -26,15 +27,16 @@ class Assembler:
 
     Args:
         silence: What spectrograms are padded with.
-        kept: Where small values stay once they were read, if records will be read again.
+        kept: Where small values stay once they were read.
     """
 
-    def __init__(self, store: Store, silence: float, kept: KeptValues | None = None) -> None:
+    def __init__(self, store: Store, silence: float, kept: KeptValues) -> None:
         self.store = store
         self.reader = Reader(store)
         self.buffers = BufferPool()
         self.silence = silence
         self._kept = kept
+        self._admitted: dict[str, bool] = {}
         self._other_readers: dict[Store, Reader] = {}
         # Most fields lie in a record as they do in a batch's row, and are read straight into it.
         self._direct = {name for name, field in store.schema.items() if _is_direct(store, name, field)}
@@ -46,18 +48,14 @@ class Assembler:
             cut_to: For some fields, the most steps of each record that count. The rest becomes padding.
         """
         schema, rows = self.store.schema, plan.rows
-        small, batch, targets = [], {}, {}
+        small, batch, targets = {}, {}, {}
         for name in self._direct.intersection(names):
-            if schema[name].is_text or self._is_kept(name):
-                small.append(name)
+            shape = _row_shape(name, schema[name], plan.padded)
+            if self._is_small(name):
+                small[name] = shape
             else:
-                batch[name], targets[name] = self._empty_rows(name, plan)
-        for name, stored in self.read_small(rows, small, targets).items():
-            field = schema[name]
-            if field.is_text:
-                batch[name] = strings(stored)
-            else:
-                batch[name] = stack_bytes(stored, _row_shape(name, field, plan.padded), field.stored_dtype)
+                batch[name], targets[name] = self._empty_rows(name, rows, shape)
+        batch |= self.read_small(rows, small, targets)
         for name, values in batch.items():
             field, limits = schema[name], cut_to.get(name) if cut_to else None
             if field.stored_as and values.dtype != field.dtype:
@@ -75,25 +73,34 @@ class Assembler:
                 batch[name] = self.stacked(name, arrays, _row_shape(name, field, plan.padded))
         return batch
 
-    def read_small(
-        self, rows: np.ndarray, names: Sequence[str], beside: Mapping[str, Target]
-    ) -> dict[str, list[bytes]]:
-        """Each row's stored bytes of some small fields, from memory if they are kept there.
+    def read_small(self, rows: np.ndarray, shapes: Mapping[str, Sequence[int]], beside: Mapping[str, Target]) -> Batch:
+        """Some small fields as they are stored, from memory if they are kept there.
 
         Args:
+            shapes: For each field, the shape of a row. Values are cut to it, or followed by zeros.
             beside: Other fields to read, with which these share their requests.
         """
-        numbers, values, unread = rows.tolist(), {}, {}
-        for name in names:
-            kept = self._kept and self._kept.get(name, numbers)
-            values[name] = kept or [b""] * len(numbers)
-            if not kept:
-                unread[name] = partial(_copy_bytes, values[name])
-        self.reader.read_into(rows, {**beside, **unread})
-        for name in unread:
-            if self._kept and self._is_kept(name):
-                self._kept.keep(name, numbers, values[name])
-        return values
+        schema, kept = self.store.schema, self._kept
+        batch, tables, targets = {}, {}, dict(beside)
+        for name, shape in shapes.items():
+            field = schema[name]
+            values = kept.texts(name, rows) if field.is_text else kept.numbers(name, rows, shape, field.stored_dtype)
+            if values is not None:
+                batch[name] = values
+                continue
+            width = max(self.store.places(name).sizes[rows].tolist())
+            memory = np.zeros(len(rows) * width, np.uint8)
+            tables[name], targets[name] = memory.reshape(len(rows), width), (memory.data, width)
+        self.reader.read_into(rows, targets)
+        for name, table in tables.items():
+            if schema[name].is_text:
+                batch[name] = whole = _texts(table, self.store.places(name).sizes[rows])
+            else:
+                batch[name] = fitted_rows(table, np.arange(len(rows)), shapes[name], schema[name].stored_dtype)
+                whole = table
+            if self._is_kept(name):
+                kept.keep(name, rows, whole)
+        return batch
 
     def stacked(self, name: str, arrays: Sequence[np.ndarray], row_shape: Sequence[int]) -> np.ndarray:
         """[len(arrays), *row_shape], each array padded with zeros at the end of every axis."""
@@ -163,24 +170,33 @@ class Assembler:
         return self._other_readers[store]
 
     def uids(self, rows: np.ndarray) -> np.ndarray:
-        return strings(self.store.uid_bytes(rows))
+        uids = self._kept.texts(_UIDS, rows)
+        if uids is None:
+            uids = strings(self.store.uid_bytes(rows))
+            if self._kept.admits(_UIDS, self.store.column("uid_size"), is_text=True):
+                self._kept.keep(_UIDS, rows, uids)
+        return uids
+
+    def _is_small(self, name: str) -> bool:
+        return self.store.schema[name].is_text or self._is_kept(name)
 
     def _is_kept(self, name: str) -> bool:
-        if not self._kept or name in SPECTROGRAMS or is_audio_field(name):
-            return False
-        return self._kept.admits(name, self.store.places(name).sizes)
+        if name not in self._admitted:
+            sizes, is_text = self.store.places(name).sizes, self.store.schema[name].is_text
+            is_audio = name in SPECTROGRAMS or is_audio_field(name)
+            self._admitted[name] = not is_audio and self._kept.admits(name, sizes, is_text=is_text)
+        return self._admitted[name]
 
-    def _empty_rows(self, name: str, plan: Plan) -> tuple[np.ndarray, Target]:
+    def _empty_rows(self, name: str, rows: np.ndarray, row_shape: Sequence[int]) -> tuple[np.ndarray, Target]:
         """An array for a field, and how the reader fills it. Short rows are left to be decoded together."""
-        field = self.store.schema[name]
-        shape = (len(plan.rows), *_row_shape(name, field, plan.padded))
+        field, shape = self.store.schema[name], (len(rows), *row_shape)
         stride = math.prod(shape[1:]) * field.stored_dtype.itemsize
         if field.stored_as and stride > _LONG_ROW_BYTES:
             decoded = self.buffers.array(f"{name} decoded", shape, field.dtype)
             return decoded, self._decoder_into(name, decoded)
         # A record that is cut runs on into the next row, or past the last, until that is read or padded.
-        overrun = max(max(self.store.places(name).sizes[plan.rows].tolist()) - stride, 0)
-        buffer = self.buffers.raw(name, len(plan.rows) * stride + overrun)
+        overrun = max(max(self.store.places(name).sizes[rows].tolist()) - stride, 0)
+        buffer = self.buffers.raw(name, len(rows) * stride + overrun)
         return np.ndarray(shape, field.stored_dtype, buffer), (buffer.data, stride)
 
     def _decoder_into(self, name: str, batch: np.ndarray) -> Target:
@@ -197,8 +213,10 @@ def strings(values: Sequence[bytes]) -> np.ndarray:
     return np.array(values, object)
 
 
-def _copy_bytes(values: list[bytes], number: int, data: memoryview) -> None:
-    values[number] = data.tobytes()
+def _texts(table: np.ndarray, sizes: np.ndarray) -> np.ndarray:
+    """The first `sizes` bytes of each row of a uint8 table."""
+    text, width = table.tobytes(), table.shape[1]
+    return strings([text[row * width : row * width + size] for row, size in enumerate(sizes.tolist())])
 
 
 def _decode_row(field: Field, batch: np.ndarray, number: int, data: memoryview) -> None:

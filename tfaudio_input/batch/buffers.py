@@ -8,7 +8,7 @@ import numpy as np
 
 ALIGNMENT = 64  # TensorFlow takes an array at such an address without copying it.
 MIN_POOLED_BYTES = 1 << 16
-MAX_POOLED_PER_NAME = 24
+MAX_POOLED_PER_NAME = 32
 _HEADROOM = 1.5  # Pages that are never touched cost nothing, and the next batch may be longer.
 
 

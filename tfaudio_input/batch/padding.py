@@ -37,25 +37,38 @@ def stack(arrays: Sequence[np.ndarray], batch: np.ndarray) -> np.ndarray:
     return batch
 
 
-def stack_bytes(values: Sequence[bytes], row_shape: Sequence[int], dtype: np.dtype) -> np.ndarray:
-    """A new [len(values), *row_shape] array. Each value is cut to its row, or followed by zeros."""
-    stride = math.prod(row_shape) * dtype.itemsize
-    if set(map(len, values)) != {stride}:
-        values = [value[:stride].ljust(stride, b"\0") for value in values]
-    return np.ndarray((len(values), *row_shape), dtype, bytearray().join(values))
+def fitted_rows(table: np.ndarray, rows: np.ndarray, row_shape: Sequence[int], dtype: np.dtype) -> np.ndarray:
+    """A new [rows, *row_shape] array from rows of a uint8 table. Each is cut to its size, or followed by zeros."""
+    size, (count, width) = math.prod(row_shape) * dtype.itemsize, table.shape
+    if 0 < size <= width:
+        chosen = _pieces(table, count, size, width)[rows]
+    else:
+        chosen = np.zeros((len(rows), size), np.uint8)
+        chosen[:, :width] = table[rows, :size]
+    return np.ndarray((len(rows), *row_shape), dtype, chosen)
 
 
 def length_mask(lengths: np.ndarray, size: int, inside: float = 1, outside: float = 0) -> np.ndarray:
     """float32 [batch, size], each row `inside` up to its length and `outside` from there on."""
     half = 1 << int(size).bit_length()  # So that few ramps serve all sizes.
     ramp = _ramp(half, inside, outside)
-    rows = [ramp[half - length : half - length + size] for length in lengths.tolist()]
-    return np.ndarray((len(rows), size), np.float32, bytearray().join(rows))
+    masks = _pieces(ramp, half + 1, size * ramp.itemsize, ramp.itemsize)[half - lengths]
+    return np.ndarray((len(lengths), size), np.float32, masks)
+
+
+def _pieces(memory: np.ndarray, count: int, size: int, stride: int) -> np.ndarray:
+    """A vector whose items are `size` bytes each. NumPy indexes it faster than a table, and keeps the GIL."""
+    return np.ndarray(count, _opaque(size), memory, 0, (stride,))
+
+
+@lru_cache(maxsize=4096)
+def _opaque(size: int) -> np.dtype:
+    return np.dtype((np.void, size))
 
 
 @lru_cache(maxsize=32)
-def _ramp(half: int, inside: float, outside: float) -> memoryview:
-    return np.repeat(np.array([inside, outside], np.float32), half).data
+def _ramp(half: int, inside: float, outside: float) -> np.ndarray:
+    return np.repeat(np.array([inside, outside], np.float32), half)
 
 
 @lru_cache(maxsize=32)

@@ -1,12 +1,13 @@
 """Stored 16-bit values to float32 in vector lanes, several times as fast as NumPy's casts."""
 
-import ctypes
 import operator
 from collections.abc import Callable, Sequence
 from functools import cache, reduce
 
 import numpy as np
+from llvmlite import binding, ir
 
+from tfaudio_input.machine_code import FLOAT, FLOATS, LANES, Program, Value, address_of
 from tfaudio_input.records.schema import PCM_SCALE
 
 
@@ -29,21 +30,12 @@ def _call(run: Callable[..., None], parts: Sequence[np.ndarray], out: np.ndarray
         if out.nbytes != 2 * part.nbytes:
             raise ValueError(f"{part.dtype} {part.shape} doesn't widen to {out.dtype} {out.shape}.")
     if out.size:
-        run(out.size, _address(out), *map(_address, parts))
-
-
-def _address(array: np.ndarray) -> int:
-    """Several times as fast as `array.ctypes.data`, and it refuses an array that isn't contiguous."""
-    return ctypes.addressof(ctypes.c_char.from_buffer(array.data))
+        run(out.size, address_of(out), *map(address_of, parts))
 
 
 @cache
 def _compiled(dtype: str, num_parts: int) -> Callable[..., None] | None:
     """None where the processor can't convert float16. Its instruction keeps subnormals even in TensorFlow's threads."""
-    from llvmlite import binding, ir  # Only those who widen wait for LLVM to load.
-
-    from tfaudio_input.features.simd import FLOAT, FLOATS, LANES, Program, Value
-
     is_pcm = dtype == "int16"
     if not (is_pcm or binding.get_host_cpu_features().get("f16c", True)):  # Only x86 lists it, and may lack it.
         return None

@@ -46,7 +46,7 @@ class Prosody:
 
     def statistics(self, name: str, rows: np.ndarray) -> Statistics:
         """Of the values that batches hold before they are normalised."""
-        assembler = Assembler(self._fields.store, 0)
+        assembler = Assembler(self._fields.store, 0, self._fields.kept)
         names = [name, DURATIONS] if name in self._served.averaged else [name]
 
         def values_of(part: np.ndarray) -> np.ndarray:

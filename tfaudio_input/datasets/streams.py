@@ -2,7 +2,6 @@
 
 import dataclasses
 import logging
-import math
 import os
 import sys
 from collections.abc import Callable, Iterator, Mapping
@@ -22,16 +21,20 @@ _PLANS_TO_WEIGH = 8
 
 
 def load_of(store: Store, schedule: Schedule, view: DictView, world_size: int, *, computes: bool) -> Load:
-    plans = map(schedule.plan, range(min(schedule.steps, _PLANS_TO_WEIGH)))
-    sizes = [(view.rough_row_bytes(plan), len(plan.rows) // world_size) for plan in plans]
-    row_bytes, batch_bytes = max(sizes, default=(0, 0))[0], max(map(math.prod, sizes), default=0)
-    return Load(row_bytes, batch_bytes, Reader(store).is_remote, computes)
+    row_bytes = batch_bytes = 0
+    key_bytes: dict[str, int] = {}
+    for plan in map(schedule.plan, range(min(schedule.steps, _PLANS_TO_WEIGH))):
+        rows, by_key = len(plan.rows) // world_size, view.rough_row_bytes(plan)
+        row = max(sum(by_key.values()), 4 * max(plan.padded.values(), default=1))  # An extractor may make little of it.
+        row_bytes, batch_bytes = max(row_bytes, row), max(batch_bytes, rows * row)
+        key_bytes = {key: max(key_bytes.get(key, 0), rows * size) for key, size in by_key.items()}
+    return Load(row_bytes, batch_bytes, Reader(store).is_remote, computes, key_bytes)
 
 
 def as_dataset(stream: Stream) -> "tf.data.Dataset":
-    from tfaudio_input.delivery import tf_data
+    from tfaudio_input.delivery import iterator, tf_data
 
-    return tf_data.as_dataset(stream)
+    return iterator.BatchDataset(tf_data.as_dataset(stream))
 
 
 def distributed(
@@ -54,9 +57,10 @@ def distributed(
 
 
 def as_keras_dataset(stream: Stream) -> "tf.data.Dataset":
-    from tfaudio_input.delivery.keras_tuples import hashed_by_shape
+    from tfaudio_input.delivery import keras_tuples, tf_data
 
-    return hashed_by_shape(as_dataset(dataclasses.replace(stream, outputs=for_keras(stream.outputs))))
+    dataset = tf_data.as_dataset(dataclasses.replace(stream, outputs=for_keras(stream.outputs)))
+    return keras_tuples.hashed_by_shape(dataset)
 
 
 def for_keras(outputs: Mapping[str, Output]) -> Mapping[str, Output]:

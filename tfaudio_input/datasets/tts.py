@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from tfaudio_input.batch.assembly import Batch
-from tfaudio_input.batch.padding import length_mask, stack_bytes
+from tfaudio_input.batch.padding import length_mask
 from tfaudio_input.datasets.base import DataSet
 from tfaudio_input.datasets.tts_fields import FRAMES, INPUT_MASK, MEL_INPUTS, SPEC_MASK, Lengths, TTSFields
 from tfaudio_input.datasets.tts_keys import MadeKeys
@@ -315,10 +315,11 @@ class TFDataSet(DataSet):
 
     def _stored(self, plan: Plan, keys: Collection[str], assembler: TransformingAssembler, frames: np.ndarray) -> Batch:
         """The keys that come from the records' fields."""
-        kept, rows, known = self.fields.kept, plan.rows.tolist(), {}
+        kept, rows, known = self.fields.kept, plan.rows, {}
         for key, dtype in self._kept_dtypes.items():
-            if key in keys and (values := kept.get(key + _AS_SERVED, rows)):
-                known[key] = stack_bytes(values, [plan.padded[key, 0]], dtype)
+            values = kept.numbers(key + _AS_SERVED, rows, [plan.padded[key, 0]], dtype) if key in keys else None
+            if values is not None:
+                known[key] = values
         missing = set(keys).difference(known)
         batch = self._fields.read(plan, missing, assembler, frames)
         if self._prosody:
@@ -326,8 +327,7 @@ class TFDataSet(DataSet):
         if self.hp.intersperse_blanks:
             self._fields.add_blanks(batch, plan)
         for key in missing.intersection(self._kept_dtypes):
-            real = zip(batch[key], self._lengths.axes[key, 0][plan.rows].tolist(), strict=True)
-            kept.keep(key + _AS_SERVED, rows, [row[:length].tobytes() for row, length in real])
+            kept.keep(key + _AS_SERVED, rows, batch[key])
         return batch | known
 
     def for_streaming(self, split: str) -> tuple[StreamBuckets, dict[str, Node]]:

@@ -36,11 +36,10 @@ class DictView:
     def arrange(self, values: dict[str, Any]) -> Any:
         return values
 
-    def rough_row_bytes(self, plan: Plan) -> int:
-        """The size of a plan's rows, if each value took four bytes and each axis that varies were its longest."""
+    def rough_row_bytes(self, plan: Plan) -> dict[str, int]:
+        """The size of a row of each key, if each value took four bytes and each axis that varies were the longest."""
         longest = max(plan.padded.values(), default=1)
-        values = sum(math.prod(size or longest for size in shape) for _, shape in self.outputs.values())
-        return 4 * max(values, longest)  # An extractor may make little of a long row.
+        return {key: 4 * math.prod(size or longest for size in shape) for key, (_, shape) in self.outputs.items()}
 
 
 @dataclass(frozen=True)

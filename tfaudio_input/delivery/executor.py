@@ -15,7 +15,6 @@ from typing import Any
 import numpy as np
 
 from tfaudio_input.conversion.executors import as_executor, cancel, is_dask, result_of
-from tfaudio_input.delivery.policy import Policy
 from tfaudio_input.delivery.stream import Fetch, Fetcher, Stream
 from tfaudio_input.delivery.tasks import Packed, ProcessTasks, Tasks, ThreadTasks
 from tfaudio_input.delivery.worker import Reply
@@ -39,7 +38,8 @@ def on_executor(stream: Stream, executor: Any, dataset: Any, request: Callable[[
     else:
         open_tasks = partial(ProcessTasks, executor, Packed(dataset, request))
     fetch = Fetcher(lambda: _InFlight(open_tasks(), stream.count))
-    return dataclasses.replace(stream, fetch=fetch, policy=Policy(threads=1, batches_per_call=1, reads_ahead=True))
+    policy = stream.policy._replace(threads=1, batches_per_call=1, reads_ahead=True)
+    return dataclasses.replace(stream, fetch=fetch, policy=policy)
 
 
 class _InFlight:

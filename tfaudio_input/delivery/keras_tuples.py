@@ -11,6 +11,8 @@ from typing import Any
 
 import tensorflow as tf
 
+from tfaudio_input.delivery.iterator import BatchDataset
+
 _TYPED = (tf.Tensor, tf.TensorSpec)
 
 
@@ -18,28 +20,8 @@ def hashed_by_shape(dataset: tf.data.Dataset) -> tf.data.Dataset:
     """The same batches of (x, y) or (x, y, sample_weight)."""
     has_dicts = any(isinstance(part, dict) for part in dataset.element_spec)
     shapes_vary = not all(spec.shape.is_fully_defined() for spec in tf.nest.flatten(dataset.element_spec))
-    return KerasDataset(dataset) if has_dicts and shapes_vary else dataset
-
-
-class KerasDataset(tf.data.Dataset):
-    """Its iterators give named tuples. Its `element_spec` is a plain one, since `map` unpacks no other."""
-
-    def __init__(self, dataset: tf.data.Dataset) -> None:
-        self._dataset = dataset
-        super().__init__(tf.data.experimental.to_variant(dataset))
-
-    def _inputs(self) -> list[tf.data.Dataset]:  # Abstract in the base class.
-        return [self._dataset]
-
-    @property
-    def element_spec(self) -> tuple[Any, ...]:
-        return self._dataset.element_spec
-
-    def __iter__(self) -> tf.data.Iterator:
-        if not tf.executing_eagerly():
-            return iter(self._dataset)
-        specs = (Pair if len(self.element_spec) == 2 else Triple)(*self.element_spec)
-        return iter(tf.data.experimental.from_variant(tf.data.experimental.to_variant(self), specs))
+    tuple_type = Pair if len(dataset.element_spec) == 2 else Triple
+    return BatchDataset(dataset, tuple_type if has_dicts and shapes_vary else None)
 
 
 class _Hashed:

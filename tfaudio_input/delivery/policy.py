@@ -1,5 +1,6 @@
 """How many threads make batches, and how many batches TensorFlow takes per call into Python."""
 
+from collections.abc import Mapping
 from typing import NamedTuple
 
 import loky
@@ -10,8 +11,9 @@ REMOTE_THREADS = 4
 # Small rows that are only copied are mostly Python's work, and threads would only fight over the GIL.
 MIN_ROW_BYTES_FOR_THREADS = 1 << 16
 MIN_ROW_SECONDS_FOR_THREADS = 1e-4
-BYTES_PER_CALL, MAX_BATCHES_PER_CALL = 1 << 23, 6
-MAX_BATCHES_AHEAD = 12  # With those being handed out, they must fit into a stream's pool of buffers.
+BYTES_PER_CALL, MAX_BATCHES_PER_CALL = 1 << 25, 8
+MAX_SMALL_KEY_BYTES = 1 << 17  # In one batch. Up to this, one more copy costs less than handing the array over alone.
+MAX_BATCHES_AHEAD = 16  # With those being handed out, they must fit into a stream's pool of buffers.
 
 
 class Load(NamedTuple):
@@ -19,18 +21,21 @@ class Load(NamedTuple):
 
     Attributes:
         computes: Whether features are computed or transformed, and not just copied.
+        key_bytes: What each key adds to `batch_bytes`.
     """
 
     row_bytes: int
     batch_bytes: int
     is_remote: bool
     computes: bool
+    key_bytes: Mapping[str, int] = {}
 
 
 class Policy(NamedTuple):
     threads: int
     batches_per_call: int
     reads_ahead: bool = False  # Whether fetching a batch has the next ones made, as with an executor.
+    small_keys: frozenset[str] = frozenset()  # They reach TensorFlow in bundles.
 
 
 def policy_for(load: Load, read_threads: int | None) -> Policy:
@@ -42,11 +47,12 @@ def policy_for(load: Load, read_threads: int | None) -> Policy:
     if load.is_remote:
         threads = max(threads, REMOTE_THREADS)
     threads = read_threads or threads
+    small_keys = frozenset(key for key, size in load.key_bytes.items() if size <= MAX_SMALL_KEY_BYTES)
     if load.is_remote or load.computes:
-        return Policy(threads, batches_per_call=1)
+        return Policy(threads, batches_per_call=1, small_keys=small_keys)
     # A call into Python costs TensorFlow more than copying a small batch costs us, so one call fetches several.
     per_call = min(BYTES_PER_CALL // max(load.batch_bytes, 1), MAX_BATCHES_PER_CALL, MAX_BATCHES_AHEAD // threads)
-    return Policy(threads, max(per_call, 1))
+    return Policy(threads, max(per_call, 1), small_keys=small_keys)
 
 
 def computing_threads() -> int:

@@ -5,14 +5,15 @@ import math
 import os
 import time
 import weakref
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 import tensorflow as tf
 
 from tfaudio_input.batch.buffers import ALIGNMENT
-from tfaudio_input.delivery.stream import Output, Stream, close
+from tfaudio_input.delivery.bundles import Bundles, Slot
+from tfaudio_input.delivery.stream import Stream, close
 
 QUIET_SECONDS_AT_EXIT = 0.1
 MAX_SECONDS_AT_EXIT = 60
@@ -24,6 +25,8 @@ class _Callbacks:
     def __init__(self, stream: Stream, per_call: int) -> None:
         self._stream = stream
         self._per_call = per_call
+        slots = [Slot(key, output, key in stream.policy.small_keys) for key, output in stream.outputs.items()]
+        self.bundles = Bundles(slots * per_call)
         self.running: list[None] = []  # A counter that needs no lock.
         self.last_end = 0.0
         self.graphs: list[tf.Graph] = []  # TensorFlow forgets a callback when the graph that calls it is gone.
@@ -35,7 +38,7 @@ class _Callbacks:
         return _array_with_finalizer(self.close)
 
     def read(self, call: np.ndarray) -> list[np.ndarray]:
-        """The arrays of `per_call` batches. Past the stream's end, those of its last batch stand in."""
+        """The bundled arrays of `per_call` batches. Past the stream's end, those of its last batch stand in."""
         first = int(call) * self._per_call
         count = self._stream.count
         arrays: list[np.ndarray] = []
@@ -45,7 +48,7 @@ class _Callbacks:
                 if count is None or number < count:
                     batch = self._stream.fetch(number)
                 arrays += batch
-            return arrays
+            return self.bundles.joined(arrays)
         finally:
             self.last_end = time.monotonic()
             self.running.pop()
@@ -85,7 +88,6 @@ def as_dataset(stream: Stream) -> tf.data.Dataset:
     """
     per_call = min(stream.policy.batches_per_call, stream.count or stream.policy.batches_per_call)
     callbacks = _Callbacks(stream, per_call)
-    dtypes = [tf.as_dtype(output.dtype) for output in stream.outputs.values()]
     calls = -1 if stream.count is None else math.ceil(stream.count / per_call)
 
     @tf.autograph.experimental.do_not_convert
@@ -94,8 +96,9 @@ def as_dataset(stream: Stream) -> tf.data.Dataset:
 
     @tf.autograph.experimental.do_not_convert
     def read(call: tf.Tensor, _: tf.Tensor) -> Any:
-        tensors = iter(_call(callbacks, _Callbacks.read, [call], dtypes * per_call))
-        batches = [stream.arrange(_shaped(tensors, stream.outputs)) for _ in range(per_call)]
+        bundles = callbacks.bundles
+        tensors = iter(bundles.parted(_call(callbacks, _Callbacks.read, [call], bundles.dtypes)))
+        batches = [stream.arrange({key: next(tensors) for key in stream.outputs}) for _ in range(per_call)]
         # As a dataset, several batches pass between the stages as one tensor.
         return batches[0] if per_call == 1 else tf.data.experimental.from_list(batches)
 
@@ -146,14 +149,6 @@ def _array_with_finalizer(finalizer: Callable[[], None]) -> np.ndarray:
     weakref.finalize(memory, finalizer).atexit = False
     first = -memory.ctypes.data % ALIGNMENT
     return memory[first : first + ALIGNMENT]
-
-
-def _shaped(tensors: Iterator[tf.Tensor], outputs: Mapping[str, Output]) -> dict[str, tf.Tensor]:
-    """Takes one tensor per output."""
-    named = dict(zip(outputs, tensors, strict=False))
-    for key, tensor in named.items():
-        tensor.set_shape(outputs[key].shape)
-    return named
 
 
 @tf.autograph.experimental.do_not_convert

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from tfaudio_input.features.simd import Array, Program, Value
+from tfaudio_input.machine_code import Array, Program, Value
 
 _RADICES = (4, 2, 3, 5, 7)
 

@@ -11,7 +11,7 @@ from tfaudio_input.features import fft
 from tfaudio_input.features.compression import WHISPER_RANGE, Compression
 from tfaudio_input.features.framing import Framing, window_of
 from tfaudio_input.features.mel import cepstral_transform, mel_filters
-from tfaudio_input.features.simd import FLOAT, FLOATS, INT, INT32S, LANES, Array, Program, Value, transposed
+from tfaudio_input.machine_code import FLOAT, FLOATS, INT, INT32S, LANES, Array, Program, Value, transposed
 from tfaudio_input.settings import HParams
 
 _VECTOR_BYTES = 4 * LANES

@@ -8,6 +8,8 @@ import weakref
 from collections.abc import Iterator, Sequence
 from typing import Any
 
+import numpy as np
+
 from tfaudio_input.errors import RecordsError
 from tfaudio_input.records.storage import RemoteStorage, Storage, as_os_error, naming_storage_errors
 from tfaudio_input.records.superseded import SUFFIX
@@ -26,12 +28,17 @@ _kept_descriptors: set[int] = set()  # No lock guards it, since a forked process
 
 
 class RangeReader:
-    """Safe to share between threads. Its descriptors close when it is dropped."""
+    """Safe to share between threads. Its descriptors close when it is dropped.
+
+    Attributes:
+        open_descriptors: int32, that of each of `files` once it is open and will stay so. Until then -1.
+    """
 
     def __init__(self, files: Sequence[tuple[Storage, str]]) -> None:
         self._files = list(files)
         self._numbers: dict[tuple[str, str], int] = {}
         self._descriptors: dict[int, int] = {}
+        self.open_descriptors = np.full(len(files), -1, np.int32)
         self._blocks_read = 0
         self._next_disk_check = 0.0
         self._was_disk_busy = False
@@ -74,6 +81,10 @@ class RangeReader:
                 error if isinstance(error, FileNotFoundError) else None
             )
 
+    def is_from_memory(self) -> bool:
+        """Whether reads have lately been copies from the page cache. If not, it pays to ask for many at once."""
+        return not (self.is_remote or self._is_disk_busy())
+
     def _is_disk_busy(self) -> bool:
         """Whether anything had to come from the disk between the last two checks, and not from the page cache."""
         now = time.monotonic()
@@ -103,6 +114,8 @@ class RangeReader:
             has_room = len(_kept_descriptors) <= MAX_KEPT_DESCRIPTORS
             if not has_room or self._descriptors.setdefault(file, descriptor) != descriptor:
                 _close(descriptor)
+            elif file < len(self.open_descriptors):
+                self.open_descriptors[file] = descriptor
 
     def _fetch(self, requests: Sequence[Request]) -> dict[int, bytes]:
         """The bytes of each remote request, fetched concurrently, by its position."""

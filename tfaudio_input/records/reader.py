@@ -5,7 +5,7 @@ import operator
 import threading
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from functools import cached_property
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from xxhash import xxh3_64_intdigest
@@ -18,6 +18,9 @@ from tfaudio_input.records.schema import Field, mask_of
 from tfaudio_input.records.shard import BLOCK_BYTES
 from tfaudio_input.records.store import Store
 from tfaudio_input.records.tfrecord import crc32c
+
+if TYPE_CHECKING:
+    from tfaudio_input.records.compiled_reads import CompiledReads
 
 # Block sums up to this size (which covers 64 GB of records) are loaded at the first crop. Larger ones stay on disk.
 MAX_LOADED_SUMS_BYTES = 1 << 26
@@ -48,6 +51,10 @@ class Reader:
         Records are read in order, so one that is longer than the stride loses its end to the next.
         A target that is a function gets each value that isn't empty, while it is still in the processor's cache.
         """
+        buffers = {name: target for name, target in targets.items() if isinstance(target, tuple)}
+        is_plain_copy = len(buffers) == len(targets) and self._ranges.is_from_memory()
+        if not targets or (is_plain_copy and self._compiled_reads.read_fields(rows, buffers)):
+            return
         fields: list[_FieldRead] = []
         for name, target in targets.items():
             places = self._places(name, rows)
@@ -55,8 +62,7 @@ class Reader:
                 fields.append((places, *target, None))
             else:
                 fields.append((places, self._scratch(max(places, key=_SIZE)[1], name), 0, target))
-        if fields:
-            self._read(rows, fields)
+        self._read(rows, fields)
 
     def values(self, rows: np.ndarray, names: Sequence[str]) -> dict[str, list[Any]]:
         """For each field, each record's own decoded value: an array, bytes for text, or None where it is absent."""
@@ -118,8 +124,11 @@ class Reader:
         size = length * step_bytes
         stride = _slot_bytes(size)
         scratch = self._scratch(len(rows) * stride, name)
-        firsts = range(BLOCK_BYTES, len(rows) * stride, stride)
-        self._read_blocks(rows, _requests_at(firsts, scratch, self._blocks(name, rows, starts * step_bytes, size)))
+        blocks = self._blocks(name, rows, starts * step_bytes, size)
+        if not (
+            self._ranges.is_from_memory() and self._compiled_reads.read_blocks(blocks, scratch, BLOCK_BYTES, stride)
+        ):
+            self._read_blocks(rows, _requests_at(range(BLOCK_BYTES, len(rows) * stride, stride), scratch, blocks))
         table = np.ndarray((len(rows), stride), np.uint8, scratch)[:, BLOCK_BYTES : BLOCK_BYTES + size]
         return table.view(field.stored_dtype).reshape(len(rows), length, *step_shape)
 
@@ -128,9 +137,10 @@ class Reader:
         size, target = out[0].nbytes, out.reshape(-1).view(np.uint8).data
         _, step_bytes = _step_of(self.store.schema[name], axis)
         edges = self._scratch(2 * BLOCK_BYTES, name)
+        blocks = self._blocks(name, rows, starts * step_bytes, size)
         requests: list[Request] = [
             (shard, offset, [edges[:lead], target[i * size : (i + 1) * size], edges[lead : span - size]], sums)
-            for i, (shard, offset, lead, span, *sums) in enumerate(self._blocks(name, rows, starts * step_bytes, size))
+            for i, (shard, offset, lead, span, *sums) in enumerate(blocks.T.tolist())
         ]
         self._read_blocks(rows, requests)
 
@@ -144,10 +154,8 @@ class Reader:
                 if checksum != after:
                     self._read_again(rows[i], requests[i], before, after)
 
-    def _blocks(
-        self, name: str, rows: np.ndarray, skipped: np.ndarray, sizes: int | np.ndarray
-    ) -> Iterator[tuple[int, ...]]:
-        """The blocks that hold `sizes` bytes of each row's field, after its first `skipped`.
+    def _blocks(self, name: str, rows: np.ndarray, skipped: np.ndarray, sizes: int | np.ndarray) -> np.ndarray:
+        """int64 [6, rows]: the blocks that hold `sizes` bytes of each row's field, after its first `skipped`.
 
         Each row has a shard, an offset, the bytes before the wanted ones, all bytes, and the checksums at both ends.
         """
@@ -159,7 +167,7 @@ class Reader:
         spans = np.minimum(end_blocks * BLOCK_BYTES, store.column("size")[rows]) - firsts
         offsets = store.column("offset")[rows].view(np.int64) + firsts
         columns = (store.shard_of[rows], offsets, leads, spans, *self._block_sums(rows, first_blocks, end_blocks))
-        return zip(*(column.tolist() for column in columns), strict=True)
+        return np.array(columns, np.int64)
 
     def _read_again(self, row: int, request: Request, before: int, after: int) -> None:
         """After a wrong checksum, which a short read gives too."""
@@ -269,6 +277,12 @@ class Reader:
         self._read_whole(requests)
 
     @cached_property
+    def _compiled_reads(self) -> "CompiledReads":
+        from tfaudio_input.records.compiled_reads import CompiledReads  # Only batches wait for LLVM to load.
+
+        return CompiledReads(self.store, self._ranges.open_descriptors)
+
+    @cached_property
     def _sums_bounds(self) -> list[int]:
         """Where each folder's block sums begin among all of them, and where they end."""
         counts = [column_bytes(folder.manifest.columns["block_sums"]) // 4 for folder in self.store.folders]
@@ -290,9 +304,9 @@ def _slot_bytes(size: int) -> int:
     return -(-size // 16) * 16 + 2 * BLOCK_BYTES
 
 
-def _requests_at(firsts: Iterable[int], scratch: memoryview, blocks: Iterable[tuple[int, ...]]) -> list[Request]:
+def _requests_at(firsts: Iterable[int], scratch: memoryview, blocks: np.ndarray) -> list[Request]:
     """Lays each row's blocks in `scratch` so that its wanted bytes begin at its entry of `firsts`."""
     return [
         (shard, offset, [scratch[first - lead : first - lead + span]], (before, after))
-        for first, (shard, offset, lead, span, before, after) in zip(firsts, blocks, strict=True)
+        for first, (shard, offset, lead, span, before, after) in zip(firsts, blocks.T.tolist(), strict=True)
     ]

@@ -1,6 +1,5 @@
 """The assembler that jobs use. It computes what isn't stored, and applies the transforms on the way."""
 
-import copy
 from collections.abc import Iterator, Mapping, Sequence
 from functools import cached_property
 from typing import NamedTuple, Self
@@ -55,7 +54,8 @@ class TransformingAssembler(Assembler):
 
     def for_batch(self, plan: Plan, place: Place | None = None) -> Self:
         """With a `place`, the batch is one of training."""
-        own = copy.copy(self)
+        own = object.__new__(type(self))  # Several times as fast as `copy.copy`.
+        vars(own).update(vars(self))
         own._plan, own._place, own.speeds = plan, place, plan.speeds
         return own
 
@@ -113,9 +113,10 @@ class TransformingAssembler(Assembler):
                 target = self._decoder_into(MEL, batch)
             else:
                 target = batch.reshape(-1).view(np.uint8).data, batch.strides[0]
-            ends = self.read_small(rows, [END_FRAMES], {MEL: target})[END_FRAMES]
-            for row, length, end in zip(batch, lengths.tolist(), ends, strict=True):
-                add_end_frames(hp, row, length, np.frombuffer(end, np.float32))
+            counts = self.store.lengths(END_FRAMES, rows).tolist()
+            ends = self.read_small(rows, {END_FRAMES: [max(counts)]}, {MEL: target})[END_FRAMES]
+            for row, length, end, count in zip(batch, lengths.tolist(), ends, counts, strict=True):
+                add_end_frames(hp, row, length, end[:count])
         if self._gets_transforms(MEL):
             self.transform_features(MEL, batch, self.real_lengths(MEL, plan, None))
         return batch

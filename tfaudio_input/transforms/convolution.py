@@ -15,7 +15,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from tfaudio_input.features.simd import FLOAT, FLOATS, LANES, Array, Program, Value, shifted
+from tfaudio_input.machine_code import FLOAT, FLOATS, LANES, Array, Program, Value, shifted
 
 MIN_SIZE = 1024
 _LEVELS_PER_PASS = 2  # Of the tree. With more, the values no longer fit in registers.

@@ -7,7 +7,7 @@ from functools import cache, lru_cache, partial
 
 import numpy as np
 
-from tfaudio_input.features.simd import FLOAT, FLOATS, INT, LANES, Array, Program, Value
+from tfaudio_input.machine_code import FLOAT, FLOATS, INT, LANES, Array, Program, Value
 from tfaudio_input.transforms.compiled import compiled
 from tfaudio_input.transforms.strided import copy_strided
 

@@ -1,7 +1,7 @@
-"""Compiles arithmetic on vectors of numbers to machine code, with LLVM.
+"""Compiles loops over numbers, and over vectors of them, to machine code with LLVM.
 
 Python code runs once, on `Value`s that stand for numbers, and what it does to them is recorded. So Python's own loops
-and conditions are resolved beforehand, and only those over `Program.range` remain in the machine code.
+and conditions are resolved beforehand, and only those of `Program` remain in the machine code.
 
 Numba would spare us this file, but takes 0.4 s to start in every worker, even with a warm cache. That is longer than
 the spectrograms of a small corpus take. Nothing here reorders or fuses arithmetic, so neither a
@@ -10,6 +10,7 @@ number's lane nor the number of lanes changes how it rounds.
 
 import ctypes
 from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager
 from typing import Any
 
 import llvmlite.binding as llvm
@@ -21,6 +22,7 @@ LANES = 16 if _CPU_FEATURES.get("avx512f") else 8
 INT, INT32, FLOAT = ir.IntType(64), ir.IntType(32), ir.FloatType()
 INT32S, FLOATS = ir.VectorType(INT32, LANES), ir.VectorType(FLOAT, LANES)
 _ELEMENT_TYPES = {"int64": INT, "int32": INT32, "float32": FLOAT}
+_NO_BYTES = ctypes.c_char * 0
 
 
 def _operator(on_ints: str, on_floats: str = "", *condition: str) -> Callable[["Value", Any], "Value"]:
@@ -46,6 +48,7 @@ class Value:
     __truediv__ = _operator("", "fdiv")
     __lt__ = _operator("icmp_signed", "fcmp_ordered", "<")
     __gt__ = _operator("icmp_signed", "fcmp_ordered", ">")
+    equals = _operator("icmp_signed", "fcmp_ordered", "==")
     __and__ = _operator("and_")
     __xor__ = _operator("xor")
     __rshift__ = _operator("lshr")  # Shifts zeros in.
@@ -82,6 +85,10 @@ class Value:
 
     def to_int32(self) -> "Value":
         return Value(self.builder, self.builder.trunc(self.code, INT32))
+
+    def to_int64(self) -> "Value":
+        """Of an unsigned number."""
+        return Value(self.builder, self.builder.zext(self.code, INT))
 
     def view(self, kind: ir.Type) -> "Value":
         """The same bits as another type."""
@@ -149,6 +156,8 @@ class Array:
 class Program:
     """Records a function of 64-bit integers, which may be addresses. After `compile`, `run` calls it without the GIL.
 
+    `run` returns whether it reached its end, and was not stopped by `require`.
+
     Example:
         >>> program = Program(num_arguments=1)
         >>> vectors = program.array(program.arguments[0], FLOATS)
@@ -156,13 +165,14 @@ class Program:
         ...     vectors[i] = vectors[i] * 3
         >>> program.compile()
         >>> ones = np.ones(2 * LANES, np.float32)
-        >>> program.run(ones.ctypes.data)
+        >>> program.run(address_of(ones))
+        True
         >>> float(ones.mean())
         3.0
     """
 
     def __init__(self, num_arguments: int) -> None:
-        function = ir.Function(ir.Module(), ir.FunctionType(ir.VoidType(), [INT] * num_arguments), "run")
+        function = ir.Function(ir.Module(), ir.FunctionType(INT32, [INT] * num_arguments), "run")
         self._builder = ir.IRBuilder(function.append_basic_block())
         self._tables: list[np.ndarray] = []
         self.arguments = [Value(self._builder, argument) for argument in function.args]
@@ -192,6 +202,21 @@ class Program:
         builder.branch(test)
         builder.position_at_end(after)
 
+    def when(self, condition: Value) -> AbstractContextManager[Any]:
+        """What is recorded within it runs only if the condition holds."""
+        return self._builder.if_then(condition.code)
+
+    def require(self, condition: Value) -> None:
+        """Ends the run unless the condition holds."""
+        with self._builder.if_then(self._builder.not_(condition.code)):
+            self._builder.ret(INT32(0))
+
+    def call(self, function: Any, *arguments: Value) -> Value:
+        """Calls a C function of a `ctypes` library, which takes integers or addresses and returns 64 bits."""
+        kind = ir.FunctionType(INT, [argument.code.type for argument in arguments])
+        pointer = self._builder.inttoptr(INT(ctypes.cast(function, ctypes.c_void_p).value), kind.as_pointer())
+        return Value(self._builder, self._builder.call(pointer, [argument.code for argument in arguments]))
+
     def sum(self, start: Value | int, stop: Value | int, term: Callable[[Value], Value]) -> Value:
         """The sum of the vectors `term(i)`, for i from `start` to `stop`."""
         return self.sums(start, stop, lambda index: [term(index)])[0]
@@ -211,14 +236,19 @@ class Program:
         return totals
 
     def compile(self) -> None:
-        self._builder.ret_void()
+        self._builder.ret(INT32(1))
         module = llvm.parse_assembly(str(self._builder.module))
         module.verify()
         engine = llvm.create_mcjit_compiler(module, _this_machine())
         engine.finalize_object()
-        signature = ctypes.CFUNCTYPE(None, *[ctypes.c_int64] * len(self.arguments))
+        signature = ctypes.CFUNCTYPE(ctypes.c_bool, *[ctypes.c_int64] * len(self.arguments))
         self.run = signature(engine.get_function_address("run"))
         vars(self.run)["needs"] = engine, self._tables  # A caller may hold `run` alone, and outlive the program.
+
+
+def address_of(buffer: np.ndarray | memoryview) -> int:
+    """Several times as fast as `array.ctypes.data`. It refuses memory that is read-only or not contiguous."""
+    return ctypes.addressof(_NO_BYTES.from_buffer(memoryview(buffer)))  # type: ignore[arg-type]
 
 
 def _this_machine() -> llvm.TargetMachine:
