@@ -29,6 +29,10 @@ SETTINGS = {
 }
 MEAN, DEVIATION = np.linspace(5, 15, 80), np.linspace(1, 4, 80)
 SAMPLES, LENGTHS = speech_batch(KALDI)
+# The second row is given as 16-bit audio that was cast to floats.
+SAMPLES[1] = np.rint(SAMPLES[1] * 32768) / 32768
+GIVEN = SAMPLES.copy()
+GIVEN[1] *= 32768
 
 
 def model_of_all(for_litert=False):
@@ -61,7 +65,7 @@ def saved(tmp_path_factory):
     folder, model = tmp_path_factory.mktemp("saved"), model_of_all()
     model.save(folder / "model.keras")
     model.export(folder / "exported", verbose=False)
-    np.savez(folder / "inputs.npz", samples=SAMPLES, lengths=LENGTHS)
+    np.savez(folder / "inputs.npz", samples=GIVEN, lengths=LENGTHS)
     return folder
 
 
@@ -82,5 +86,6 @@ def test_litert_runs_it_with_builtin_ops_at_any_length(tmp_path):
     path, builtins = str(tmp_path / "model.tflite"), {"supported_ops": [tf.lite.OpsSet.TFLITE_BUILTINS]}
     model_of_all(for_litert=True).export(path, format="litert", verbose=False, target_spec=builtins)
     run = litert.Interpreter(path).get_signature_runner()
-    for samples, lengths in (SAMPLES, LENGTHS), speech_batch(KALDI, [2000]), speech_batch(KALDI, [100]):
+    assert_right(run(samples=GIVEN, lengths=LENGTHS), SAMPLES, LENGTHS, "LiteRT")
+    for samples, lengths in speech_batch(KALDI, [2000]), speech_batch(KALDI, [100]):
         assert_right(run(samples=samples, lengths=lengths), samples, lengths, "LiteRT")

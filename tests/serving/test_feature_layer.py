@@ -171,7 +171,7 @@ def test_loudness_is_met_in_the_way_that_the_refusal_gives():
 @pytest.mark.parametrize(
     ("inputs", "message"),
     [
-        ([np.zeros((1, 800), np.int16)], "int16"),
+        ([np.zeros((1, 800), np.uint8)], "uint8"),
         ([np.zeros((1, 800), np.float16)], "autocast=False"),
         ([np.zeros(800, np.float32)], r"\[batch, samples\]"),
         ([np.zeros((1, 800, 2), np.float32)], r"\[batch, samples\]"),
@@ -181,6 +181,31 @@ def test_loudness_is_met_in_the_way_that_the_refusal_gives():
 def test_wrong_inputs_are_refused(inputs, message):
     with pytest.raises(BadInputError, match=message):
         FeatureLayer(KALDI)(*inputs)
+
+
+@pytest.mark.parametrize("dtype", [np.int16, np.int32])
+@pytest.mark.parametrize("rounds", [False, True])
+def test_a_model_that_casts_integer_samples_gives_the_features_of_their_floats(dtype, rounds):
+    samples, lengths = speech_batch(KALDI, [4000, 4000])
+    samples = np.rint(samples * 32768) / 32768
+    samples[0, 2000] = -1
+    integers = (samples * -float(np.iinfo(dtype).min)).astype(dtype)
+    model = keras.Sequential([keras.Input((None,)), FeatureLayer(KALDI, round_to_int16=rounds)])
+    assert_same_mels(model(integers), converted(KALDI, samples, lengths), KALDI)
+    assert_same_mels(model.predict(integers, verbose=0), converted(KALDI, samples, lengths), KALDI)
+
+
+def test_int16_is_scaled_however_quiet():
+    integers = np.random.default_rng(0).integers(-1, 2, (1, 800), np.int16)
+    model = keras.Sequential([keras.Input((None,), dtype="int16"), FeatureLayer(KALDI)])
+    for run in (model, FeatureLayer(KALDI)):
+        assert_same_mels(run(integers), converted(KALDI, integers / np.float32(32768), [800]), KALDI)
+
+
+def test_floats_that_are_loud_or_whole_are_taken_as_they_are():
+    noise = np.random.default_rng(0).normal(size=800)
+    samples = np.array([noise, np.sign(noise), noise * 0], np.float32)
+    assert_same_mels(FeatureLayer(KALDI)(samples), converted(KALDI, samples, [800] * 3), KALDI)
 
 
 @pytest.mark.parametrize("policy", ["mixed_float16", "mixed_bfloat16"])

@@ -12,9 +12,9 @@ from tfaudio_input.errors import BadInputError, SettingsError
 from tfaudio_input.features.framing import frame_counts
 from tfaudio_input.layers import frames
 from tfaudio_input.layers.frames import Tensor
-from tfaudio_input.layers.mels import Mels, above_whisper_floor, as_int16, zero_padded
+from tfaudio_input.layers.mels import Mels, above_whisper_floor, as_int16, at_unit_scale, zero_padded
 from tfaudio_input.layers.normalization import checked_statistics, normalizations_among, normalized
-from tfaudio_input.records.schema import MEL, WAVEFORM
+from tfaudio_input.records.schema import MEL, PCM_SCALE, WAVEFORM
 from tfaudio_input.settings import HParams
 from tfaudio_input.transforms.base import Transform, checked_transforms
 from tfaudio_input.transforms.tables import from_tables
@@ -119,7 +119,8 @@ class FeatureLayer(keras.layers.Layer):
         """What calling the layer does. A row gives the frames that it gives alone, followed by `hp.silence`.
 
         Args:
-            samples: float32 [batch, samples] in ±1, at `hp.sample_rate`.
+            samples: float32 [batch, samples] in ±1, or int16, at `hp.sample_rate`. A row of whole numbers that pass ±1
+                is taken for integer audio that a model has cast to floats, and is scaled to ±1.
             lengths: Integers [batch], the real samples of each row. What lies beyond has no effect. None takes whole
                 rows.
 
@@ -135,7 +136,10 @@ class FeatureLayer(keras.layers.Layer):
         if lengths is None:
             lengths = ops.zeros((batch,), "int32") + width
         lengths = ops.maximum(ops.minimum(ops.cast(lengths, "int32"), width), 0)
-        samples = ops.cast(samples, "float32")
+        if keras.backend.standardize_dtype(samples.dtype) == "int16":
+            samples = ops.cast(samples, "float32") / PCM_SCALE
+        else:
+            samples = at_unit_scale(ops.cast(samples, "float32"), lengths)
         if self._round_to_int16:
             samples = as_int16(samples, lengths, self._stored_peak)
         mels = self._of_fixed_length(samples, lengths) if self._fixed_samples else self._of_own_length(samples, lengths)
@@ -219,8 +223,10 @@ class FeatureLayer(keras.layers.Layer):
                 f"The samples are {dtype}, which is too coarse for audio. Give float32. Under mixed precision, a model "
                 "casts its inputs unless it is functional or was made with autocast=False."
             )
-        if dtype not in ("float32", "float64") or len(shape) != 2:
-            raise BadInputError(f"The samples are {dtype} of shape {shape}. Give floats in ±1, as [batch, samples].")
+        if dtype not in ("float32", "float64", "int16") or len(shape) != 2:
+            raise BadInputError(
+                f"The samples are {dtype} of shape {shape}. Give floats in ±1 or int16, as [batch, samples]."
+            )
         if lengths is not None and not (len(lengths.shape) == 1 and keras.backend.is_int_dtype(lengths.dtype)):
             raise BadInputError("Give lengths as integers of shape [batch], which count samples.")
         if self._fixed_samples and isinstance(shape[1], int) and shape[1] > self._fixed_samples:

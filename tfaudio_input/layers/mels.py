@@ -13,6 +13,7 @@ from tfaudio_input.layers.frames import Frames, Tensor
 from tfaudio_input.records.schema import PCM_SCALE
 from tfaudio_input.settings import HParams
 
+_INT32_SCALE = 2**31
 _SMALLEST, _LARGEST = float(np.finfo(np.float32).tiny), float(np.finfo(np.float32).max)
 
 
@@ -98,6 +99,19 @@ class Mels:
 def zero_padded(samples: Tensor, lengths: Tensor) -> Tensor:
     """[batch, samples] with zeros from `lengths` [batch, 1] on."""
     return ops.where(ops.arange(ops.shape(samples)[1], dtype="int32") < lengths, samples, 0.0)
+
+
+def at_unit_scale(samples: Tensor, lengths: Tensor) -> Tensor:
+    """Brings rows of 16-bit or 32-bit integers that were cast to floats into ±1. `lengths` is [batch].
+
+    A Keras model casts its inputs before any layer sees their dtype. So the values tell: they are all whole numbers,
+    and some lie beyond ±1, as those of no valid row of floats do.
+    """
+    sizes = ops.abs(zero_padded(ops.pad(samples, [(0, 0), (0, 1)]), lengths[:, None]))  # It may be empty.
+    peaks = ops.max(sizes, axis=1, keepdims=True)
+    are_whole = ops.max(sizes - ops.floor(sizes), axis=1, keepdims=True) == 0
+    gains = ops.where(peaks > PCM_SCALE, 1 / _INT32_SCALE, 1 / PCM_SCALE)
+    return samples * ops.where(ops.logical_and(are_whole, peaks > 1), gains, 1.0)
 
 
 def as_int16(samples: Tensor, lengths: Tensor, peak: float | None) -> Tensor:
