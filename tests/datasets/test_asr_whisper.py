@@ -133,6 +133,43 @@ def test_records_that_would_miss_are_refused_with_the_remedy(clips, converted, t
             ASRDataSet(HP, folder, transforms=[Gain()])
 
 
+@pytest.mark.parametrize("way", ["convert", "resample", "write_records", "append"])
+def test_int16_waveforms_are_refused_after_they_were_copied_to_floats(converted, tmp_path, way):
+    rounded, floats = converted(store=["waveform"]), tmp_path / "floats"
+    hp = HParams.load("asr", **FLOAT_WAVEFORMS)
+    if way in ("convert", "resample"):
+        convert(rounded, floats, hp.replace(sample_rate=16000 if way == "convert" else 24000))
+    else:
+        if way == "append":
+            write_records([{"uid": "own", "text": "hi", "waveform": np.full(8000, 0.1)}], floats, hp)
+        examples = [{key: record[key] for key in ("uid", "text", "waveform")} for record in Records(rounded)]
+        write_records(examples, floats, hp, append=way == "append")
+    extract_features(floats, "loudest", np.max, source="waveform")
+    convert(floats, tmp_path / "again", hp)
+    for folder in (floats, tmp_path / "again"):
+        with pytest.raises(TFAudioError, match="int16 waveforms"):
+            convert(folder, tmp_path / "mels", HP)
+    with pytest.raises(TFAudioError, match="int16 waveforms"):
+        ASRDataSet(HP, tmp_path / "again")
+    assert ASRDataSet(HP.replace(pad_to_seconds=None), tmp_path / "again").steps_per_epoch
+
+
+def test_mels_made_from_int16_waveforms_serve_only_other_models(converted, tmp_path):
+    convert(converted(store=["waveform"]), tmp_path / "mels", HP.replace(pad_to_seconds=None))
+    convert(tmp_path / "mels", tmp_path / "copy")
+    for folder in (tmp_path / "mels", tmp_path / "copy"):
+        for path in (folder, [converted(), folder]):
+            with pytest.raises(TFAudioError, match="int16 waveforms"):
+                ASRDataSet(HP, path)
+        assert ASRDataSet(HParams.load(folder), folder).outputs("train")["features"].shape == (None, 80)
+
+
+def test_a_mel_that_was_made_before_the_rounding_stays_fit_in_a_copy(converted, tmp_path):
+    both = HP.replace(store=["mel", "waveform"])
+    convert(converted(store=both.store), tmp_path / "copy", both.replace(waveform_dtype="float32", pad_to_seconds=None))
+    assert next(ASRDataSet(HP, tmp_path / "copy").batches())["features"].shape == (2, 3000, 80)
+
+
 def test_end_frames_survive_copying_appending_and_added_fields(clips, converted, tmp_path):
     convert(converted(), tmp_path / "copy", HP.replace(max_seconds=1))
     soundfile.write(tmp_path / "new.wav", clips["faint"], 16000, "FLOAT")

@@ -43,6 +43,17 @@ class DerivationPlanner:
             self._hp, self._old, manifest.schema, frozenset(removed), computed, recast, encoder
         )
 
+    def made_from_int16(self) -> list[str]:
+        """Those of the copy's mel and float waveform that have an int16 waveform's rounding in them."""
+        derivation, names = self.derivation, []
+        is_rounded = self._manifest.has_int16_rounding
+        kept = {*derivation.carried, *derivation.recast}
+        for kind in ("mel", "waveform") if self._hp.waveform_dtype == "float32" else ("mel",):
+            name = STORE_FIELDS[kind]
+            if (kind in derivation.computed and is_rounded(WAVEFORM)) or (name in kept and is_rounded(name)):
+                names.append(name)
+        return names
+
     def _changed(self, names: Iterable[str]) -> list[str]:
         hp, old = self._hp, self._old
         return [name for name in names if not same_meaning(name, getattr(hp, name), getattr(old, name), hp)]
@@ -134,11 +145,13 @@ class DerivationPlanner:
         return tuple(computed), tuple(recast), removed
 
     def _check_fit_for_whisper(self) -> None:
-        """`ASRDataSet` refuses int16 waveforms for Whisper, but can't see the rounding in floats made from them."""
-        hp, waveform = self._hp, self._manifest.schema.get(WAVEFORM)
-        if hp.compression == "whisper" and hp.pad_to_seconds is not None and waveform and waveform.stored_as:
+        """Refuses before the work what `ASRDataSet` would refuse after it."""
+        hp = self._hp
+        is_for_whisper = hp.compression == "whisper" and hp.pad_to_seconds is not None
+        if is_for_whisper and self._manifest.has_int16_rounding(WAVEFORM):
             raise SettingsError(
-                f"{self._store.url} holds int16 waveforms, whose rounding would miss Whisper's mel in quiet bands. "
+                f"{self._store.url} holds int16 waveforms or a copy of such, "
+                "whose rounding would miss Whisper's mel in quiet bands. "
                 "Convert the corpus itself, or set pad_to_seconds=none for a model that is not Whisper."
             )
 

@@ -154,6 +154,7 @@ class RecordsCorpus:
             text_encoder=derivation.encoder.to_dict() if derivation.encoder else manifest.text_encoder,
             tokenizer_probes=manifest.tokenizer_probes,
             soft_labels_are_derived=manifest.soft_labels_are_derived,
+            made_from_int16=self._planner.made_from_int16(),
             additions={name: key for name, key in manifest.additions.items() if name not in derivation.removed},
             extractors={name: code for name, code in manifest.extractors.items() if name in carried},
         )

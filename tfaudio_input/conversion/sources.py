@@ -7,13 +7,18 @@ from tfaudio_input.conversion.copies import Copy, Show
 from tfaudio_input.corpus.labels import SOFT_EMOTION
 from tfaudio_input.errors import SettingsError
 from tfaudio_input.records.origin import SourceFolder
-from tfaudio_input.records.schema import INPUTS, mask_of
+from tfaudio_input.records.record_array import trace_of
+from tfaudio_input.records.schema import INPUTS, MEL, WAVEFORM, mask_of
 from tfaudio_input.settings import HParams
 from tfaudio_input.settings.stored import same_meaning, settings_behind
 
 
 class Sources:
-    """`check` each example before it is written, `count` it afterwards, and put `facts` in the manifest."""
+    """`check` each example before it is written, `count` it afterwards, and put `facts` in the manifest.
+
+    Attributes:
+        made_from_int16: Those of the mel and the float waveform that have brought an int16 waveform's rounding along.
+    """
 
     def __init__(self, hp: HParams, show: Show) -> None:
         self._hp, self._show = hp, show
@@ -22,6 +27,7 @@ class Sources:
         self._source_by_speaker: dict[str, SourceFolder] = {}  # Those speakers whom the copies did not rename.
         self._has_other_speakers = False
         self._soft_labels_are_derived: set[bool] = set()
+        self.made_from_int16: set[str] = set()
 
     def check(self, copy: Copy) -> None:
         """Refuses an example that the new folder would mislabel."""
@@ -39,6 +45,9 @@ class Sources:
             is_filler = bool(origin and origin.is_filler(SOFT_EMOTION) and values.get(mask_of(SOFT_EMOTION)) == 0)
             if not is_filler:
                 self._soft_labels_are_derived.add(copy.has_derived_soft_label)
+        for name in (MEL, WAVEFORM) if self._hp.waveform_dtype == "float32" else (MEL,):
+            if _has_int16_rounding(copy, name):
+                self.made_from_int16.add(name)
 
     def facts(self) -> dict[str, Any]:
         all_are_renamed = self._has_other_speakers and not self._source_by_speaker
@@ -46,6 +55,7 @@ class Sources:
         return {
             "corpus": min(self._corpora) if has_one_corpus else "",
             "soft_labels_are_derived": self._soft_labels_are_derived == {True},
+            "made_from_int16": sorted(self.made_from_int16),
         }
 
     def _check_settings(self, copy: Copy, name: str, source: SourceFolder) -> None:
@@ -70,6 +80,14 @@ class Sources:
                 f"{first.url} and {source.url} both have a speaker {speaker!r}, but are different corpora. "
                 "Give the two different names, or copy from one Records([...]) of both folders."
             )
+
+
+def _has_int16_rounding(copy: Copy, name: str) -> bool:
+    origin = copy.origin_of(name)
+    if origin is None:
+        return False
+    field = trace_of(copy.example[name])[1] or name  # A stem may have become the waveform.
+    return origin.source.manifest.has_int16_rounding(field)
 
 
 def _contradiction(hp: HParams, source: SourceFolder, name: str) -> str | None:

@@ -130,7 +130,8 @@ def _append(
         append.add(result)
         append.summary.count(result)
     known.check()
-    return append.commit(filler.rejections, max_rejected, (), **filler.text.facts())
+    made_from_int16 = sorted(filler.sources.made_from_int16.union(append.manifest.made_from_int16))
+    return append.commit(filler.rejections, max_rejected, (), made_from_int16=made_from_int16, **filler.text.facts())
 
 
 class _ShardFiller:

@@ -104,15 +104,26 @@ class ASRFeatures:
         elif count := np.count_nonzero(self._lack_end_frames()):
             problem = f"{count:,} records lack the end frames that Whisper makes from zero-padded audio"
             remedy = f"--num_mels={hp.num_mels}, or set pad_to_seconds=none for a model that is not Whisper"
+        elif self._has_int16_rounding(MEL):
+            problem = "The stored mels were made from int16 waveforms"
+            remedy = f"--num_mels={hp.num_mels}, or set pad_to_seconds=none for a model that is not Whisper"
         else:
             return
-        if not fields.has_waveforms or store.schema[WAVEFORM].stored_as:
-            held = "int16 waveforms would miss Whisper's mel in quiet bands" if fields.has_waveforms else None
-            raise SettingsError(
-                f"{store.url}: {problem}, and {held or 'there are no waveforms'}. "
-                f"Convert the corpus into a new folder with --hparams=whisper {remedy}."
-            )
-        self.fields = Fields(store, hp, from_waveforms=True)
+        if not fields.has_waveforms:
+            obstacle = "there are no waveforms"
+        elif self._has_int16_rounding(WAVEFORM):
+            copies = "" if store.schema[WAVEFORM].stored_as else "these copies of "
+            obstacle = f"{copies}int16 waveforms would miss Whisper's mel in quiet bands"
+        else:
+            self.fields = Fields(store, hp, from_waveforms=True)
+            return
+        raise SettingsError(
+            f"{store.url}: {problem}, and {obstacle}. "
+            f"Convert the corpus into a new folder with --hparams=whisper {remedy}."
+        )
+
+    def _has_int16_rounding(self, name: str) -> bool:
+        return any(folder.manifest.has_int16_rounding(name) for folder in self.fields.store.folders)
 
     def _lack_end_frames(self) -> np.ndarray:
         store = self.fields.store

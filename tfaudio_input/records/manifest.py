@@ -67,6 +67,7 @@ class Manifest:
     unknown_symbols: dict[str, int] = field(default_factory=dict)
     rejected: int = 0
     soft_labels_are_derived: bool = False  # All of soft_emo_labels was made from the hard emotions.
+    made_from_int16: list[str] = field(default_factory=list)  # Float fields that came from stored int16 waveforms.
     source: str = ""  # Fingerprint of the corpus that was converted.
     additions: dict[str, str] = field(default_factory=dict)  # Added field to the fingerprint of its source.
     extractors: dict[str, str] = field(default_factory=dict)  # Extracted field to the fingerprint of the code.
@@ -94,6 +95,10 @@ class Manifest:
     def holds_phones(self) -> bool:
         """Whether the records' `inputs` and `durations` come from alignments."""
         return bool(self.text_encoder and self.text_encoder.get("phones"))
+
+    def has_int16_rounding(self, name: str) -> bool:
+        """Whether a field is stored as int16, or was made from waveforms that were."""
+        return name in self.made_from_int16 or (name in self.schema and self.schema[name].stored_as == "int16")
 
     def facts(self) -> dict[str, Any]:
         """Its keys, for the manifest that follows it."""
