@@ -421,3 +421,36 @@ def test_an_append_that_moves_a_later_folders_records_is_reported(out, tmp_path,
     moved = np.count_nonzero(EmotionDataSet(hp, folders).selection.split_ids[-6:] != before)
     assert moved
     assert f"moved {moved} other records" in caplog.text
+
+
+def test_replaced_records_no_longer_count_their_unknown_symbols(out):
+    convert([clip(0, text="Snow ☃☃ falls ☂."), clip(1, text="More ☃ snow."), clip(2, text="Sun.")], out, WAVES)
+    assert Store(out).folders[0].manifest.unknown_symbols == {"☃": 3, "☂": 1}
+    convert([clip(0, text="Snow ★ falls.")], out, append=True, replace=True)
+    assert Store(out).folders[0].manifest.unknown_symbols == {"☃": 1, "★": 1}
+    convert([{**clip(5), "uid": "c1"}], out, append=True, replace=True)  # It inherits its text.
+    assert Store(out).folders[0].manifest.unknown_symbols == {"☃": 1, "★": 1}
+
+
+@pytest.mark.parametrize("tokenizer", [None, list])
+def test_a_replaced_record_gives_back_what_it_dropped_before_the_symbols_grew(out, tmp_path, tokenizer):
+    def example(uid, text):
+        return {"uid": uid, "text": text, "waveform": np.zeros(800)}
+
+    symbols = tmp_path / "symbols.txt"
+    symbols.write_text("<space>\na\nb\n")
+    hp = WAVES.replace(cleaner="basic", symbols=str(symbols))
+    write_records([example("x", "ab!"), example("y", "ab!?")], out, hp, tokenizer=tokenizer)
+    symbols.write_text("<space>\na\nb\n!\n")
+    write_records([example("z", "ab!")], out, append=True, tokenizer=tokenizer)
+    write_records([example("y", "ab")], out, append=True, replace=True, tokenizer=tokenizer)
+    assert Store(out).folders[0].manifest.unknown_symbols == {"!": 1}
+
+
+def test_a_replaced_record_with_ids_of_its_own_had_no_unknown_symbols(out):
+    counted = {"uid": "x", "text": "More ☃ snow.", "waveform": np.zeros(800)}
+    own = {**counted, "uid": "y", "inputs": np.array([5, 6, 1], np.int32)}
+    write_records([counted], out, WAVES)
+    write_records([own], out, append=True)
+    write_records([{**own, "text": "Sun."}], out, append=True, replace=True)
+    assert Store(out).folders[0].manifest.unknown_symbols == {"☃": 1}

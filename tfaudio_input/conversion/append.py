@@ -18,6 +18,7 @@ from tfaudio_input.conversion.rewrite import stored_records
 from tfaudio_input.conversion.shards import ShardResult, ShardTarget, ShardWriter, write_shard
 from tfaudio_input.conversion.summary import Summary
 from tfaudio_input.conversion.transaction import Transaction
+from tfaudio_input.conversion.unknown_symbols import unknown_symbols_of
 from tfaudio_input.corpus import Rejection
 from tfaudio_input.display import first_few
 from tfaudio_input.errors import RecordsError, SettingsError
@@ -32,6 +33,7 @@ from tfaudio_input.records.version_1 import with_corpus
 from tfaudio_input.settings import HParams
 from tfaudio_input.settings.manifest_file import fingerprint
 from tfaudio_input.settings.stored import STORED_GROUPS, same_meaning
+from tfaudio_input.text import Tokenizer
 
 MAX_UIDS_SHOWN = 20
 
@@ -117,7 +119,14 @@ class Append:
             self._results.append(result)
             self.written.update(_uids_in(result))
 
-    def commit(self, rejections: list[Rejection], limit: float, files: Collection[str], **facts: Any) -> Summary:
+    def commit(
+        self,
+        rejections: list[Rejection],
+        limit: float,
+        files: Collection[str],
+        tokenizer: Tokenizer | None,
+        **facts: Any,
+    ) -> Summary:
         """Commits, unless too many inputs were rejected. `files` are the lists that the inputs were read from."""
         transaction, summary, earlier = self._transaction, self.summary, self.earlier_rejections
         uids = list(self.written)
@@ -135,14 +144,16 @@ class Append:
         self._join_shards(replaced)
         rows = earlier.updated(rejections, uids, files)
         write_rows(transaction.storage, rows)
-        unknown = Counter(self.manifest.unknown_symbols) + summary.unknown_symbols
+        unknown = Counter(self.manifest.unknown_symbols)
         if len(replaced):
+            unknown -= unknown_symbols_of(self.store, replaced, tokenizer)
             facts |= self._replacing(replaced)
         if self.soft_labels.changed:
             facts["soft_labels_are_derived"] = self.soft_labels.are_derived
         if len(replaced) or self.soft_labels.changed:
             facts["spare_readers"] = True
             summary.notes.append(f"Files that end in {SUFFIX} serve jobs that are running. You may delete them later.")
+        unknown += summary.unknown_symbols
         transaction.commit(unknown_symbols=dict(sorted(unknown.items())), rejected=len(rows), **facts)
         summary.added, summary.replaced = len(uids) - len(replaced), len(replaced)
         grown = Store(self.store.url)

@@ -164,6 +164,7 @@ def append_corpus(
         survey.rejections,
         max_rejected,
         survey.files,
+        tokenizer,
         text_encoder=encoder and encoder.to_dict(),
         tokenizer_probes=append.manifest.tokenizer_probes or probe_tokenizer(encoder),
         soft_labels_are_derived=labeller.soft_labels_are_derived,

@@ -131,7 +131,8 @@ def _append(
         append.summary.count(result)
     known.check()
     made_from_int16 = sorted(filler.sources.made_from_int16.union(append.manifest.made_from_int16))
-    return append.commit(filler.rejections, max_rejected, (), made_from_int16=made_from_int16, **filler.text.facts())
+    facts = filler.text.facts() | {"made_from_int16": made_from_int16}
+    return append.commit(filler.rejections, max_rejected, (), tokenizer, **facts)
 
 
 class _ShardFiller:
