@@ -17,34 +17,27 @@ HEAD_BYTES = 1 << 16
 
 # Hardly any file is in these, and Windows' curly quotes pass for their letters.
 _OBSOLETE = ("mac-latin2", "mac-iceland", "mac-turkish")
+_SAVE_AGAIN = "Save it as UTF-8."
+_SAVE_OR_NAME = "Save it as UTF-8, or pass the right --encoding=NAME."
 _LINE = re.compile(r"([^\r\n]*)(?:\r{0,2}\n|\r|\Z)")
 
 
-def read_text(path: str | Path, encoding: str | None = None) -> str:
+def read_text(path: str | Path) -> str:
     """The file's text without a byte order mark, its line endings untouched. A `.gz` file is unpacked.
 
-    Without an `encoding` it is detected.
+    The encoding is detected. It is for files to which `--encoding` doesn't apply, so no error names that flag.
     """
-    return read_with_encoding(path, encoding)[0]
+    return _read(path, None, _SAVE_AGAIN)[0]
 
 
 def read_with_encoding(path: str | Path, encoding: str | None = None) -> tuple[str, str]:
-    """The same text, and the encoding that it was in."""
-    with _opened(path) as file:
-        # Seeking measures a gzipped file without holding it in memory.
-        file.seek(MAX_TEXT_BYTES)
-        if file.read(1):
-            raise CorpusError(f"{path}: holds over {MAX_TEXT_BYTES >> 20} MiB of text. Split it into smaller files.")
-        file.seek(0)
-        text, encoding, confidence = _decode(file.read(), encoding, "strict")
-    if confidence < MIN_CONFIDENCE:
-        raise CorpusError(f"{path}: can't tell its encoding. Save it as UTF-8, or pass --encoding=NAME.")
-    return text, encoding
+    """The same text, and the encoding that it was in. `encoding` is the user's `--encoding`, if any."""
+    return _read(path, encoding, _SAVE_OR_NAME)
 
 
 def read_head(path: str | Path, encoding: str | None = None) -> str:
     """The start of a file, good enough to tell what kind of file it is. Some characters may be wrong."""
-    with _opened(path) as file:
+    with _opened(path, _SAVE_OR_NAME) as file:
         return _decode(file.read(HEAD_BYTES), encoding, "replace")[0]
 
 
@@ -60,6 +53,19 @@ def filled_lines(text: str) -> Iterator[tuple[int, str]]:
             yield number, line
 
 
+def _read(path: str | Path, encoding: str | None, remedy: str) -> tuple[str, str]:
+    with _opened(path, remedy) as file:
+        # Seeking measures a gzipped file without holding it in memory.
+        file.seek(MAX_TEXT_BYTES)
+        if file.read(1):
+            raise CorpusError(f"{path}: holds over {MAX_TEXT_BYTES >> 20} MiB of text. Split it into smaller files.")
+        file.seek(0)
+        text, encoding, confidence = _decode(file.read(), encoding, "strict")
+    if confidence < MIN_CONFIDENCE:
+        raise CorpusError(f"{path}: can't tell its encoding. {remedy}")
+    return text, encoding
+
+
 def _decode(data: bytes, encoding: str | None, errors: str) -> tuple[str, str, float]:
     """The text, its encoding, and how sure that is."""
     import chardet  # Slow to import, and `tfaudio --help` has no use for it.
@@ -72,7 +78,8 @@ def _decode(data: bytes, encoding: str | None, errors: str) -> tuple[str, str, f
 
 
 @contextmanager
-def _opened(path: str | Path) -> Iterator[BufferedIOBase]:
+def _opened(path: str | Path, remedy: str) -> Iterator[BufferedIOBase]:
+    """`remedy` is for a wrong encoding."""
     path = Path(path)
     try:
         with gzip.open(path) if path.suffix.lower() == ".gz" else path.open("rb") as file:
@@ -82,4 +89,4 @@ def _opened(path: str | Path) -> Iterator[BufferedIOBase]:
     except OSError as error:
         raise CorpusError(f"{path}: {error.strerror or error}. Check the path.") from None
     except (UnicodeError, LookupError) as error:
-        raise CorpusError(f"{path}: {error}. Pass the right --encoding=NAME.") from None
+        raise CorpusError(f"{path}: {error}. {remedy}") from None

@@ -118,7 +118,7 @@ def _parsed_tiers(file: str) -> list[dict[str, Any]]:
     try:
         lines = [line for line in map(str.strip, read_text(file).splitlines()) if line]
     except CorpusError as error:
-        raise BadInputError(str(error).replace(", or pass --encoding=NAME", "")) from None
+        raise BadInputError(str(error)) from None
     if not lines or "ooTextFile" not in lines[0]:
         raise BadInputError(f"{file}: it is no TextGrid in text form. Save it from Praat as a text file.")
     try:

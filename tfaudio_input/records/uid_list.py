@@ -31,8 +31,7 @@ def read_uid_list(path: str, store: Store) -> UidList:
     try:
         text = read_text(Path(path).expanduser())
     except CorpusError as error:
-        problem = str(error).replace(", or pass --encoding=NAME", "")  # Datasets have no such flag.
-        raise SettingsError(f"Can't read the exclude file {problem}") from None
+        raise SettingsError(f"Can't read the exclude file {error}") from None
     if "\0" in text:
         raise SettingsError(f"The exclude file {path} is not text. Save it as CSV, or with one uid per line.")
     finder = _Finder(store)

@@ -15,7 +15,7 @@ from tfaudio_input.corpus.tables.columns import Annotation, Table
 from tfaudio_input.corpus.tables.roles import ANNOTATION_ROLES
 from tfaudio_input.corpus.tables.rows import Row, find_header, table_rows
 from tfaudio_input.errors import BadInputError, CorpusError
-from tfaudio_input.textfile import read_text
+from tfaudio_input.textfile import read_with_encoding
 
 MAX_NPZ_BYTES = 16 << 30
 
@@ -36,7 +36,7 @@ def read_fields_table(path: str | PathLike[str], encoding: str | None = None) ->
         return _by_uid(Table(path, _npz_rows(path), roles=ANNOTATION_ROLES), str(path), "row")
     if path.suffix.lower() in (".xlsx", ".xls", ".ods", ".npy", ".pkl", ".pt", ".parquet"):
         raise CorpusError(f"{path}: {path.suffix} files aren't read. Save it as CSV, JSON lines or .npz.")
-    text = read_text(path, encoding)
+    text, _ = read_with_encoding(path, encoding)
     rows, decimal_comma = table_rows(path, text, find_header(text, ANNOTATION_ROLES["uid"]), "uid")
     return _by_uid(Table(path, rows, roles=ANNOTATION_ROLES, decimal_comma=decimal_comma), str(path), "line")
 
