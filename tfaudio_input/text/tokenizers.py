@@ -56,29 +56,37 @@ class _SentencePiece(OwnTokenizer):
         return xxhash.xxh3_64_hexdigest(self._tokenizer.serialized_model_proto())
 
 
-class _CompiledTokenizers(OwnTokenizer):
-    """Of `tokenizers` 1.0 and later, where only a compiled tokenizer encodes, and only an editable one has settings."""
+class _TokenizersBase(OwnTokenizer):
+    """What all versions of `tokenizers` share. `model` names the unknown token, where it can be reached."""
 
-    def __init__(self, tokenizer: Any) -> None:
-        is_editable = hasattr(tokenizer, "compile")
-        super().__init__(tokenizer.compile() if is_editable else tokenizer)
-        self.size = max(self._tokenizer.get_vocab().values(), default=-1) + 1
-        if is_editable:
-            self.pad_id = tokenizer.padding and tokenizer.padding.pad_id
-            if unknown := getattr(tokenizer.model, "unk_token", None):
-                self.unknown_id = self._tokenizer.token_to_id(unknown)
-
-    def encode(self, texts: list[str]) -> list[Sequence[int]]:
-        return [encoding.ids for encoding in self._tokenizer.encode_batch(texts, padding=None, truncation=None)]
+    def __init__(self, tokenizer: Any, model: Any) -> None:
+        super().__init__(tokenizer)
+        self.size = max(tokenizer.get_vocab().values(), default=-1) + 1
+        if unknown := getattr(model, "unk_token", None):
+            self.unknown_id = tokenizer.token_to_id(unknown)
 
     def decode(self, ids: list[int]) -> str:
         return self._tokenizer.decode(ids)
+
+
+class _CompiledTokenizers(_TokenizersBase):
+    """Of `tokenizers` 1.0 and later, where only a compiled tokenizer encodes, and only an editable one has settings."""
+
+    def __init__(self, tokenizer: Any) -> None:
+        if hasattr(tokenizer, "compile"):
+            super().__init__(tokenizer.compile(), tokenizer.model)
+            self.pad_id = tokenizer.padding and tokenizer.padding.pad_id
+        else:
+            super().__init__(tokenizer, model=None)
+
+    def encode(self, texts: list[str]) -> list[Sequence[int]]:
+        return [encoding.ids for encoding in self._tokenizer.encode_batch(texts, padding=None, truncation=None)]
 
     def definition(self) -> str:
         return xxhash.xxh3_64_hexdigest(pickle.dumps(self._tokenizer))
 
 
-class _Tokenizers(OwnTokenizer):
+class _Tokenizers(_TokenizersBase):
     """Of `tokenizers` before 1.0, which `transformers` still installs."""
 
     def __init__(self, tokenizer: Any) -> None:
@@ -86,16 +94,10 @@ class _Tokenizers(OwnTokenizer):
         tokenizer = copy.deepcopy(tokenizer)  # Padding would pass for tokens, and truncation would lose some.
         tokenizer.no_padding()
         tokenizer.no_truncation()
-        super().__init__(tokenizer)
-        self.size = max(tokenizer.get_vocab().values(), default=-1) + 1
-        if unknown := getattr(tokenizer.model, "unk_token", None):
-            self.unknown_id = tokenizer.token_to_id(unknown)
+        super().__init__(tokenizer, tokenizer.model)
 
     def encode(self, texts: list[str]) -> list[Sequence[int]]:
         return [encoding.ids for encoding in self._tokenizer.encode_batch(texts)]
-
-    def decode(self, ids: list[int]) -> str:
-        return self._tokenizer.decode(ids)
 
     def definition(self) -> str:
         return xxhash.xxh3_64_hexdigest(self._tokenizer.to_str().encode())
