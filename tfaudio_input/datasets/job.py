@@ -1,7 +1,6 @@
 """`Job`: the records that a dataset serves, their order, and the state to resume from."""
 
 import dataclasses
-import logging
 import math
 import numbers
 from abc import ABC, abstractmethod
@@ -14,14 +13,14 @@ import xxhash
 
 from tfaudio_input.batch.assembly import Batch
 from tfaudio_input.batch.fields import Fields
+from tfaudio_input.datasets import notices
 from tfaudio_input.datasets.speaker_ids import speaker_ids
 from tfaudio_input.datasets.state import ORDER_VERSION, State, whole_number
 from tfaudio_input.datasets.statistics import training_statistics
 from tfaudio_input.datasets.summary import summary_of
 from tfaudio_input.datasets.transform_checks import check_transforms_fit, has_frames
-from tfaudio_input.datasets.unused_settings import SHARED_SETTINGS, unused_settings
+from tfaudio_input.datasets.unused_settings import SHARED_SETTINGS
 from tfaudio_input.delivery.stream import Output
-from tfaudio_input.display import first_few, first_names
 from tfaudio_input.errors import SettingsError, suggest
 from tfaudio_input.plan.mix import Mix
 from tfaudio_input.plan.schedule import Plan, Schedule, TooFewItemsError
@@ -41,7 +40,6 @@ from tfaudio_input.transforms.extractor import EXTRACTED
 from tfaudio_input.transforms.tables import from_tables
 
 SPLITS = ("train", "valid", "test", "all")
-_log = logging.getLogger("tfaudio_input")
 
 
 class Job(ABC):
@@ -205,10 +203,8 @@ class Job(ABC):
         self.selection = selection = select(store, self.hp, filters, valid_count, self._subset)
         once_each = np.flatnonzero(selection.in_subset & ~repeated_records(store, selection.in_subset))
         self.rows = {**selection.rows, "all": once_each}
-        _log.log(logging.WARNING if selection.dropped and trains else logging.INFO, "%s: %s", store.url, selection)
-        self._log_shared_speakers()
-        self._log_moved_records()
-        self._log_unused_settings()
+        notices.log_selection(store, selection, trains)
+        notices.log_unused_settings(self, self._replaces_transforms)
         self.fields.log_computed()
         if self.transforms:
             held_out, left_out = np.flatnonzero(selection.split_ids != TRAIN), np.flatnonzero(~selection.in_subset)
@@ -217,8 +213,7 @@ class Job(ABC):
         if trains and not (selection.is_all_held_out or selection.is_held_out_subset):
             self.schedule("train")
             if not len(self.rows["valid"]) and valid_count is None and self.hp.valid_fraction:
-                remedy = "" if selection.in_subset.all() else ", or widen the subset"
-                _log.warning("%s: no record is left for validation. Raise valid_fraction%s.", store.url, remedy)
+                notices.log_no_validation(store, selection)
 
     @cached_property
     def mix(self) -> Mix | None:
@@ -391,33 +386,6 @@ class Job(ABC):
         if not self.selection.in_subset.all():  # What is chosen counts, and not how it was said.
             parts.append(xxhash.xxh3_64_hexdigest(np.packbits(self.selection.in_subset).data))
         return fingerprint([*parts, *self.transforms.identity()])
-
-    def _log_shared_speakers(self) -> None:
-        if names := self.selection.shared_speakers:
-            _log.warning(
-                "%s: the corpus's own splits are kept, though %d of their held-out speakers (%s) train too. "
-                "To hold them out whole, list the folder that has them held out first, or set official_splits=False.",
-                *(self.store.url, len(names), first_few(names, 5)),
-            )
-
-    def _log_moved_records(self) -> None:
-        if len(rows := self.selection.moved_by_appends):
-            _log.warning(
-                "%s: appends to an earlier folder have moved %d other records to another split (%s), since later "
-                "folders follow earlier ones. Don't validate here a model that trained on these folders before the "
-                "appends. A folder that is listed last can grow without moving any.",
-                *(self.store.url, len(rows), first_names(self.store.uids(rows))),
-            )
-
-    def _log_unused_settings(self) -> None:
-        idle = self.idle_settings() if self.setting_groups else {}
-        used = self.used_settings()
-        if self._replaces_transforms:
-            idle["transforms"] = "transforms= replaces them"
-        if self.fields.computes_any():
-            used |= self.hp.to_dict("level", "spectrogram").keys()
-        for name, reason in unused_settings(self.store, self.hp, used, idle).items():
-            _log.warning("%s ignores %s=%s: %s.", type(self).__name__, name, getattr(self.hp, name), reason)
 
 
 def _shares(path: Locations) -> np.ndarray | None:
