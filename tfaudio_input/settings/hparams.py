@@ -4,13 +4,10 @@ import dataclasses
 import inspect
 import math
 import os
-import re
-import tomllib
 from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any, Self
 
-import tomli_w
 from absl import flags
 
 from tfaudio_input.errors import SettingsError, suggest
@@ -19,8 +16,9 @@ from tfaudio_input.settings.flags import given_flags
 from tfaudio_input.settings.help import settings_help
 from tfaudio_input.settings.manifest_file import MANIFEST_NAME, manifest_at
 from tfaudio_input.settings.presets import DEFAULT_PRESET, PRESET_PREFIX, PRESETS
+from tfaudio_input.settings.rules import check_together
+from tfaudio_input.settings.toml_file import read_toml, write_toml
 from tfaudio_input.settings.values import checked, plain
-from tfaudio_input.textfile import read_text
 
 _DECLARED = {setting.name: setting for setting in dataclasses.fields(Settings)}
 _DEFAULTS = Settings()
@@ -57,7 +55,7 @@ class HParams(Settings):
         super().__init__(**values)
         for name, setting in _DECLARED.items():
             object.__setattr__(self, name, checked(setting, getattr(self, name)))
-        self._check_together()
+        check_together(self)
         vars(self).update(preset=DEFAULT_PRESET, given=_given({name: getattr(self, name) for name in values}))
 
     @classmethod
@@ -135,15 +133,9 @@ class HParams(Settings):
         """
         of_preset = _read_preset(self.preset).to_dict()
         values = {
-            name: "none" if value is None else _without_none(value)
-            for name, value in self.to_dict().items()
-            if name in self.given or value != of_preset[name]
+            name: value for name, value in self.to_dict().items() if name in self.given or value != of_preset[name]
         }
-        file = Path(path).expanduser()
-        if "://" in os.fspath(path) or file.is_dir():
-            raise SettingsError(f"Can't save settings as {path}. Name a file on a disk, such as settings.toml.")
-        file.parent.mkdir(parents=True, exist_ok=True)
-        file.write_text(tomli_w.dumps({"preset": self.preset, **values}), encoding="utf-8")
+        write_toml(path, {"preset": self.preset, **values})
 
     def to_dict(self, *groups: str) -> dict[str, Any]:
         """JSON-ready values of all settings, or of those in the given `groups`, such as "spectrogram".
@@ -205,63 +197,6 @@ class HParams(Settings):
         values = ", ".join(f"{name}={value!r}" for name, value in self.non_default().items())
         return f"HParams({values})"
 
-    def _check_together(self) -> None:
-        nyquist = self.sample_rate / 2
-        no_mels = "mel" not in self.store and self.features not in ("mel", "mel_targets")
-        is_ln = self.compression == "ln"
-        ends, bounds = self.db_output_range, list(self.bucket_boundaries)
-        rules = [
-            ("store", bool(self.store), "must name at least one of mel, linear, waveform, pitch and energy"),
-            ("win_length", self.win_length <= self.n_fft, f"must not exceed n_fft={self.n_fft}"),
-            ("hop_length", self.hop_length <= self.n_fft, f"must not exceed n_fft={self.n_fft}"),
-            ("fmax", no_mels or (self.fmax or 0) <= nyquist, f"must not exceed half of sample_rate={self.sample_rate}"),
-            ("fmin", no_mels or self.fmin < (self.fmax or nyquist), f"must be below fmax={self.fmax or nyquist}"),
-            ("num_cepstra", (self.num_cepstra or 0) <= self.num_mels, f"must not exceed num_mels={self.num_mels}"),
-            ("num_cepstra", is_ln or not self.num_cepstra, "needs compression=ln, as in the kaldi preset"),
-            ("num_cepstra", "linear" not in self.store or not self.num_cepstra, "can't go with linear spectrograms"),
-            ("log_energy", is_ln or not self.log_energy, "needs compression=ln, as in the kaldi preset"),
-            ("energy_floor", self.log_energy or not self.energy_floor, "needs log_energy=True"),
-            (
-                "min_pitch",
-                1.5 * self.min_pitch <= self.max_pitch,
-                f"must not exceed two thirds of max_pitch={self.max_pitch}",
-            ),
-            (
-                "max_pitch",
-                "pitch" not in self.store or self.max_pitch <= nyquist / 2,
-                f"must not exceed a quarter of sample_rate={self.sample_rate}",
-            ),
-            ("db_output_range", len(ends) == 2 and ends[0] < ends[1], "must be two rising numbers"),
-            ("min_frames", self.min_frames <= (self.max_frames or math.inf), f"exceeds max_frames={self.max_frames}"),
-            (
-                "min_seconds",
-                self.min_seconds <= (self.max_seconds or math.inf),
-                f"exceeds max_seconds={self.max_seconds}",
-            ),
-            ("bucket_boundaries", bounds == sorted(set(bounds)), "must rise"),
-            (
-                "max_shapes",
-                len(bounds) < (self.max_shapes or math.inf),
-                f"must be at least {len(bounds) + 1}, the number of buckets that bucket_boundaries makes",
-            ),
-            ("fold", self.fold < (self.num_folds or 1), f"must be below num_folds={self.num_folds}"),
-            (
-                "min_chunk_seconds",
-                self.min_chunk_seconds <= self.max_chunk_seconds,
-                f"exceeds max_chunk_seconds={self.max_chunk_seconds}",
-            ),
-            ("soft_target_stdev", self.one_hot or not self.soft_target_stdev, "needs one_hot=True"),
-            ("label_chars", len(self.label_chars) in (0, 2), "must be a start and a stop, such as 5,6"),
-            ("label_chars", not (self.label_chars and self.label_pattern), "can't be given with label_pattern"),
-        ]
-        for name, holds, requirement in rules:
-            if not holds:
-                raise SettingsError(f"{name}={getattr(self, name)!r} {requirement}.")
-        try:
-            re.compile(self.label_pattern or "")
-        except re.error as error:
-            raise SettingsError(f"label_pattern={self.label_pattern!r} is no regular expression: {error}.") from None
-
 
 HParams.__doc__ = f"{inspect.cleandoc(HParams.__doc__ or '')}\n\n{settings_help()}"
 
@@ -272,13 +207,6 @@ def _given(values: Mapping[str, Any]) -> frozenset[str]:
         return frozenset(values)
     presets = [{**vars(_DEFAULTS), **preset} for preset in PRESETS.values()]
     return frozenset(name for name, value in values.items() if all(plain(p[name]) != plain(value) for p in presets))
-
-
-def _without_none(value: Any) -> Any:
-    """TOML has no null. In a transform's table, leaving the key out means the same."""
-    if isinstance(value, dict):
-        return {key: _without_none(item) for key, item in value.items() if item is not None}
-    return [_without_none(item) for item in value] if isinstance(value, list) else value
 
 
 def _layered(base: Mapping[str, Any], changes: Mapping[str, Any]) -> dict[str, Any]:
@@ -331,28 +259,11 @@ def _read_preset_or_ask(name: str) -> HParams:
 
 def _read_file(path: Path) -> HParams:
     try:
-        values = tomllib.loads(read_text(path))
+        values = read_toml(path)
         preset = _read_preset(values.pop("preset", DEFAULT_PRESET))
-        for name in ("symbols", "exclude"):
-            if isinstance(file := values.get(name), str) and (path.parent / file).is_file():
-                values[name] = str(path.parent / file)
-        if "transforms" in values:
-            values["transforms"] = _with_records_beside(path.parent, values["transforms"])
         return preset.replace(**values)
-    except (tomllib.TOMLDecodeError, SettingsError) as error:
+    except SettingsError as error:
         raise SettingsError(f"{path}: {error}") from None
-
-
-def _with_records_beside(folder: Path, value: Any) -> Any:
-    """Finds the `records` of transforms, nested ones too, beside their settings file."""
-    if isinstance(value, list):
-        return [_with_records_beside(folder, item) for item in value]
-    if not isinstance(value, dict):
-        return value
-    table = {key: _with_records_beside(folder, item) for key, item in value.items()}
-    if isinstance(records := table.get("records"), str) and (folder / records).is_dir():
-        table["records"] = str((folder / records).absolute())
-    return table
 
 
 def _read_records_folder(url: str) -> HParams:
