@@ -8,12 +8,12 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
-import xxhash
 from numpy.typing import ArrayLike
 
 from tfaudio_input.batch.assembly import Batch
 from tfaudio_input.datasets.asr_features import ASRFeatures
 from tfaudio_input.datasets.base import DataSet
+from tfaudio_input.datasets.ctc_lengths import CTCLengths, ctc_lengths_of
 from tfaudio_input.datasets.own_fields import OwnFields
 from tfaudio_input.datasets.tokens import TEXT, tokens_of
 from tfaudio_input.datasets.views import FinitePass, Keys, TupleView, keys_in
@@ -124,14 +124,14 @@ class ASRDataSet(DataSet):
         # Row 0 is for the records as they are, and the others for `Speed`'s factors.
         self._factors = (1, *(speed.factors if speed else ()))
         self._lengths = np.stack([features.lengths(factor) for factor in self._factors])
-        self._ctc_lengths = self._output_lengths_by_length(output_lengths)
+        self._ctc_lengths = ctc_lengths_of(np.append(self._lengths, features.size or 0), hp.subsampling, output_lengths)
         self.default_y = "tokens" if self._ctc_lengths is None else CTC_TARGETS
         self._arguments = {
             "features": features.name,
             "seconds": features.seconds,
             "tokens": tokens.table.fingerprint,
             "classes": [self.blank_id, self.num_classes],
-            "outputs": output_lengths and xxhash.xxh3_64_hexdigest(np.asarray(self._ctc_lengths).data),
+            "outputs": output_lengths and self._required_ctc_lengths().fingerprint,
             **self.own_fields.arguments,
         }
         self.choose_rows(self._filters())
@@ -185,22 +185,6 @@ class ASRDataSet(DataSet):
             )
         return bool(count)
 
-    def _output_lengths_by_length(self, function: Callable[[np.ndarray], ArrayLike] | None) -> np.ndarray | None:
-        """[2, n]: each length that a row or a batch can have, rising, and a CTC model's outputs for it."""
-        if function is None and self.hp.subsampling is None:
-            return None
-        lengths = np.unique(np.append(self._lengths, self._features.size or 0)).astype(np.int64)
-        if function is None:
-            return np.stack([lengths, lengths // (self.hp.subsampling or 1)])
-        remedy = "Give a function that turns an array of lengths into whole numbers, such as lambda n: (n - 3) // 4."
-        try:
-            outputs = np.asarray(function(lengths.copy()))
-        except (TypeError, ValueError) as error:  # As from max, int or math.ceil, which take single numbers.
-            raise SettingsError(f"output_lengths failed on an array with {error!r}. {remedy}") from error
-        if outputs.shape != lengths.shape or outputs.dtype.kind not in "iu" or (np.diff(outputs) < 0).any():
-            raise SettingsError(f"output_lengths gave {outputs.tolist()!r:.60} for {lengths.tolist()!r:.60}. {remedy}")
-        return np.stack([lengths, np.maximum(outputs, 0)])
-
     def output_lengths(self, lengths: ArrayLike) -> np.ndarray:
         """For a batch's `lengths`, the outputs of the CTC model that are no padding, as int32 [batch].
 
@@ -212,27 +196,15 @@ class ASRDataSet(DataSet):
             >>> data.output_lengths(batch["lengths"]).tolist(), data.output_lengths([1000]).tolist()
             ([103, 100, 91, 100], [500])
         """
-        self._check_knows_outputs()
-        if not self._arguments["outputs"]:
-            return (np.asarray(lengths) // (self.hp.subsampling or 1)).astype(np.int32)
-        # The function is not kept, since a lambda would stop the dataset from being pickled.
-        if (unknown := np.setdiff1d(lengths, np.asarray(self._ctc_lengths)[0])).size:
-            raise SettingsError(
-                f"No record has the length {unknown[0]}, so the dataset doesn't know the model's outputs for it. "
-                "For other audio, call the function that you gave as output_lengths=."
-            )
-        return self._known_output_lengths(lengths)
+        return self._required_ctc_lengths().checked(lengths)
 
-    def _known_output_lengths(self, lengths: ArrayLike) -> np.ndarray:
-        known, outputs = np.asarray(self._ctc_lengths)
-        return outputs[known.searchsorted(lengths, "right") - 1].astype(np.int32)
-
-    def _check_knows_outputs(self) -> None:
+    def _required_ctc_lengths(self) -> CTCLengths:
         if self._ctc_lengths is None:
             raise SettingsError(
                 "CTC needs the length of the model's output. Set subsampling to the frames per output: 1 if the model "
                 "has no stride, or 4 for two strides of 2."
             )
+        return self._ctc_lengths
 
     def _filters(self) -> dict[str, np.ndarray]:
         features, lengths, tokens = self._features, self._lengths, self.token_table
@@ -247,9 +219,9 @@ class ASRDataSet(DataSet):
                 filters[f"{reason} at speed {slowest:g}"] = features.too_long(slowest)
         if self._ctc_lengths is not None:
             needed, reason = tokens.ctc_lengths(), "with more tokens than CTC can align"
-            filters[reason] = self._known_output_lengths(lengths[0]) < needed
+            filters[reason] = self._ctc_lengths.of(lengths[0]) < needed
             if (fastest := max(self._factors)) > 1:
-                filters[f"{reason} at speed {fastest:g}"] = self._known_output_lengths(lengths.min(axis=0)) < needed
+                filters[f"{reason} at speed {fastest:g}"] = self._ctc_lengths.of(lengths.min(axis=0)) < needed
         return filters | self.own_fields.filters() | budget_filter(self.hp, self._padded(lengths.max(axis=0)))
 
     def used_settings(self) -> set[str]:
@@ -308,7 +280,7 @@ class ASRDataSet(DataSet):
     def tuple_view(self, split: str, x: Keys, y: Keys, weights: Keys | None, finite: FinitePass | None) -> TupleView:
         keys = {*keys_in(x), *keys_in(y)}
         if CTC_TARGETS in keys:
-            self._check_knows_outputs()
+            self._required_ctc_lengths()
         if self._pads_with_a_token and "tokens" in keys_in(y) and "token_lengths" not in keys:
             raise SettingsError(
                 f"pad_id={self.hp.pad_id} is also a token, so a loss can't tell where `tokens` end. Set subsampling "
@@ -349,12 +321,14 @@ class ASRDataSet(DataSet):
         if self._ctc_lengths is not None:
             with_blanks = keys.padded_tokens(tokens, _TOKENS_AXIS, self.blank_id)
             axis = self._features.axis
-            nodes[CTC_TARGETS] = keys.ctc_targets(with_blanks, token_lengths, lengths, axis, self._ctc_lengths)
+            nodes[CTC_TARGETS] = keys.ctc_targets(with_blanks, token_lengths, lengths, axis, self._ctc_lengths.table)
         return self._buckets.for_streaming(split), nodes | self._text.graph_keys() | self.own_fields.graph_keys()
 
     def _ctc_targets(self, plan: Plan, lengths: np.ndarray) -> np.ndarray:
         """[batch, tokens, 4], as `CTCLoss` describes. Keras's own CTC loss refuses that, rather than misread it."""
         tokens = self.token_table.padded(plan.rows, plan.padded[_TOKENS_AXIS], self.blank_id)
-        token_lengths, outputs = self.token_table.lengths[plan.rows, None], self._known_output_lengths(lengths)[:, None]
-        padded_outputs = self._known_output_lengths(plan.padded[self._features.axis])
+        token_lengths = self.token_table.lengths[plan.rows, None]
+        ctc_lengths = self._required_ctc_lengths()
+        outputs = ctc_lengths.of(lengths)[:, None]
+        padded_outputs = ctc_lengths.of(plan.padded[self._features.axis])
         return np.stack(np.broadcast_arrays(tokens, token_lengths, outputs, padded_outputs), axis=-1)
