@@ -1,7 +1,7 @@
 """Finds the settings that contradict those with which a stored field was made."""
 
 from collections.abc import Iterable
-from typing import Any
+from typing import Any, NamedTuple
 
 from tfaudio_input.errors import SettingsError
 from tfaudio_input.records.folder import Folder
@@ -11,17 +11,26 @@ from tfaudio_input.settings import HParams
 from tfaudio_input.settings.stored import same_meaning
 
 
-def contradiction(folders: Iterable[Folder], hp: HParams, names: Iterable[str]) -> str | None:
-    """The message for the first of the named settings that a folder was not written with."""
+class Contradiction(NamedTuple):
+    cause: str
+    remedy: str
+
+    def __str__(self) -> str:
+        return f"{self.cause} {self.remedy}"
+
+
+def contradiction(folders: Iterable[Folder], hp: HParams, names: Iterable[str]) -> Contradiction | None:
+    """The first of the named settings that a folder was not written with."""
     names, values = list(names), hp.to_dict()
     for folder in folders:
         theirs = _settings_of(folder, hp)
         for name in names:
             if name in theirs and not same_meaning(name, theirs[name], values[name], hp):
                 remedy = "" if folder.is_foreign else f" HParams.load({folder.storage.url!r}) gives their settings."
-                return (
+                return Contradiction(
                     f"{name} is {values[name]} in the settings, but {theirs[name]} in the records at "
-                    f"{folder.storage.url}. Change the setting, or convert again.{remedy}"
+                    f"{folder.storage.url}.",
+                    f"Change the setting, or convert again.{remedy}",
                 )
     return None
 

@@ -88,12 +88,12 @@ class Fields:
                 self._check_no_folder_is_lost(name)
             settings += self._settings_to_agree(name)
         if problem := contradiction(self.store.folders, self.hp, settings):
-            raise SettingsError(problem)
+            raise SettingsError(str(problem))
         for name in (name for name in (PITCH, ENERGY) if name in self.served):
             # Elsewhere, a field of that name is the user's own.
             folders = [folder for folder in self.store.folders if name in folder.manifest.hp.store]
             if problem := contradiction(folders, self.hp, settings_behind(name, self.hp)):
-                raise SettingsError(problem)
+                raise SettingsError(str(problem))
         if WAVEFORM in self.served:
             check_same_levels(self.store)
         if INPUTS in self.served:
@@ -214,7 +214,7 @@ class Fields:
         if not all(name in folder.manifest.schema for folder in self.store.folders):
             return "It is not stored."
         problem = contradiction(self.store.folders, self.hp, settings_behind(name, self.hp))
-        return problem and problem.partition(" Change the setting")[0]
+        return problem.cause if problem else None
 
     def _settings_to_agree(self, name: str) -> list[str]:
         hp = self.hp

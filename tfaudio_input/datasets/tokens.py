@@ -97,14 +97,14 @@ def _why_not_stored(store: Store, hp: HParams) -> str | None:
         return "The records hold no ids."
     if TEXT not in store.schema:
         if problem := contradiction(store.folders, hp, hp.to_dict("text")):
-            raise SettingsError(problem)
+            raise SettingsError(str(problem))
         return None
     if any(folder.manifest.holds_phones for folder in store.folders):
         return "The stored ids are an aligner's phones."
     if (store.has(TEXT) & ~store.has(INPUTS)).any():
         return "Some records have text but no ids."
     problem = contradiction(store.folders, hp, hp.to_dict("text"))
-    return problem and problem.partition(" Change the setting")[0]
+    return problem.cause if problem else None
 
 
 def _stored(store: Store) -> Tokens:
