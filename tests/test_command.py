@@ -14,7 +14,7 @@ from tfaudio_input import HParams, Records
 from tfaudio_input.cli.main import main
 
 ROOT = Path(__file__).parent.parent
-STAGES = ["errors", "display", "longarray", "machine_code", "spreadsheet", "textfile", "settings"]
+STAGES = ["errors", "display", "longarray", "machine_code", "padding", "spreadsheet", "textfile", "settings"]
 STAGES += ["corpus", "audio", "features", "text", "records"]
 STAGES += ["conversion", "plan", "batch", "transforms", "delivery", "datasets", "layers"]
 STAGES += ["report", "cli", "__main__"]

@@ -2,8 +2,8 @@ import numpy as np
 import pytest
 
 from tfaudio_input.batch.mixing import add_up
-from tfaudio_input.batch.padding import length_mask, pad, stack_bytes
 from tfaudio_input.batch.quantization import one_hot
+from tfaudio_input.padding import length_mask, pad, stack_bytes
 
 
 @pytest.mark.parametrize("shape", [(5, 7), (5, 300, 80), (5, 0, 3)])

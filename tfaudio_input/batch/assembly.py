@@ -8,9 +8,9 @@ import numpy as np
 
 from tfaudio_input.batch.buffers import BufferPool
 from tfaudio_input.batch.kept_values import KeptValues
-from tfaudio_input.batch.padding import fitted_rows, pad, stack
 from tfaudio_input.batch.timing import crop_axis
 from tfaudio_input.batch.widening import widen
+from tfaudio_input.padding import fitted_rows, pad, stack
 from tfaudio_input.plan.schedule import Axis, Plan
 from tfaudio_input.records.reader import Reader, Target
 from tfaudio_input.records.schema import SPECTROGRAMS, Field, is_audio_field

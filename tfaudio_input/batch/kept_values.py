@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from tfaudio_input.batch.padding import fitted_rows
+from tfaudio_input.padding import fitted_rows
 
 MAX_KEPT_BYTES = 1 << 27  # For all keys of one dataset together.
 MAX_MEAN_VALUE_BYTES = 4096  # For a larger value, copying and hashing take longer than Python's own work.

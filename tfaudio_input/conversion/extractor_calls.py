@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from tfaudio_input.errors import SettingsError
+from tfaudio_input.padding import pad, stack
 from tfaudio_input.records.reader import Reader
 from tfaudio_input.records.schema import CATEGORIES, SPECTROGRAMS, STORE_FIELDS, has_mask, time_axis
 from tfaudio_input.records.store import Store
@@ -78,9 +79,8 @@ class ExtractorCalls:
 
 def _padded(inputs: list[np.ndarray], padding: float) -> tuple[np.ndarray, np.ndarray]:
     lengths = np.array([len(values) for values in inputs], np.int32)
-    batch = np.full((len(inputs), lengths.max(), *inputs[0].shape[1:]), padding, inputs[0].dtype)
-    for row, values in zip(batch, inputs, strict=True):
-        row[: len(values)] = values
+    batch = stack(inputs, np.empty((len(inputs), lengths.max(), *inputs[0].shape[1:]), inputs[0].dtype))
+    pad(batch, lengths.tolist(), padding)
     return batch, lengths
 
 

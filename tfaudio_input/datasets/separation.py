@@ -10,12 +10,12 @@ import numpy as np
 from tfaudio_input import transforms as augment
 from tfaudio_input.batch.assembly import Batch
 from tfaudio_input.batch.mixing import add_up
-from tfaudio_input.batch.padding import pad
 from tfaudio_input.datasets.base import DataSet
 from tfaudio_input.datasets.cropped_fields import CroppedFields
 from tfaudio_input.datasets.prediction.by_uid import distinct_rows
 from tfaudio_input.datasets.stems import KEYS, audible_segments, song_lengths, stems_held, stems_of_sources
 from tfaudio_input.delivery.stream import Output
+from tfaudio_input.padding import pad
 from tfaudio_input.plan import randomness
 from tfaudio_input.plan.crops import grid_pass, whole_records
 from tfaudio_input.plan.grid import Grid

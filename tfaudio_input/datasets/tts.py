@@ -9,7 +9,6 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from tfaudio_input.batch.assembly import Batch
-from tfaudio_input.batch.padding import length_mask
 from tfaudio_input.datasets.base import DataSet
 from tfaudio_input.datasets.tts_fields import FRAMES, INPUT_MASK, MEL_INPUTS, SPEC_MASK, Lengths, TTSFields
 from tfaudio_input.datasets.tts_keys import MadeKeys
@@ -18,6 +17,7 @@ from tfaudio_input.datasets.whole import at_each_speed, idle_bucket_settings
 from tfaudio_input.delivery.graph.nodes import Column, Node
 from tfaudio_input.delivery.stream import Output
 from tfaudio_input.errors import SettingsError
+from tfaudio_input.padding import length_mask
 from tfaudio_input.plan.buckets import Buckets, budget_filter
 from tfaudio_input.plan.schedule import Plan, Schedule
 from tfaudio_input.plan.speeds import Speeds

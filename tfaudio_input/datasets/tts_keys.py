@@ -5,7 +5,6 @@ from collections.abc import Collection, Mapping
 import numpy as np
 
 from tfaudio_input.batch.assembly import Assembler, Batch
-from tfaudio_input.batch.padding import length_mask
 from tfaudio_input.datasets.emotion_labels import emotion_ids
 from tfaudio_input.datasets.tts_fields import (
     ATTENTION_PRIOR,
@@ -22,6 +21,7 @@ from tfaudio_input.datasets.tts_fields import (
 from tfaudio_input.delivery.graph.nodes import Column, Node, Refused
 from tfaudio_input.delivery.stream import Output
 from tfaudio_input.errors import SettingsError
+from tfaudio_input.padding import length_mask
 from tfaudio_input.plan.schedule import Axis, Plan
 from tfaudio_input.records.schema import INPUTS
 from tfaudio_input.records.store import Store

@@ -9,10 +9,10 @@ import numpy as np
 from tfaudio_input.audio.channels import mono
 from tfaudio_input.batch.assembly import Assembler, Batch
 from tfaudio_input.batch.fields import Fields
-from tfaudio_input.batch.padding import pad
 from tfaudio_input.errors import SettingsError
 from tfaudio_input.features.framing import Framing, samples_for
 from tfaudio_input.features.whisper import END_FRAMES, add_end_frames, fill_as_whisper
+from tfaudio_input.padding import pad
 from tfaudio_input.plan import randomness
 from tfaudio_input.plan.schedule import Plan
 from tfaudio_input.records.reader import Target
