@@ -454,3 +454,16 @@ def test_a_replaced_record_with_ids_of_its_own_had_no_unknown_symbols(out):
     write_records([own], out, append=True)
     write_records([{**own, "text": "Sun."}], out, append=True, replace=True)
     assert Store(out).folders[0].manifest.unknown_symbols == {"☃": 1}
+
+
+def test_a_symbols_file_without_the_space_is_told_how_to_grow(out, tmp_path):
+    symbols, later = tmp_path / "symbols.txt", [{"uid": "y", "text": "a c", "waveform": np.zeros(800)}]
+    symbols.write_text("a\nb\n")
+    hp = WAVES.replace(cleaner="basic", symbols=str(symbols))
+    write_records([{"uid": "x", "text": "a b", "waveform": np.zeros(800)}], out, hp)
+    symbols.write_text("a\nb\nc\n")
+    with pytest.raises(SettingsError, match="put a line <space> after 'b'"):
+        write_records(later, out, append=True)
+    symbols.write_text("a\nb\n<space>\nc\n")
+    write_records(later, out, append=True)
+    assert [record["inputs"].tolist() for record in Records(out)] == [[2, 4, 3, 1], [2, 4, 5, 1]]

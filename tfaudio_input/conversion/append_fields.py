@@ -140,7 +140,10 @@ def stored_encoder(url: str, manifest: Manifest, tokenizer: Tokenizer | None) ->
         return encoder
     listed = read_symbols(hp.symbols, hp.unicode_form, for_tokenizer=encoder.needs_tokenizer)
     if listed[: len(encoder.symbols)] != encoder.symbols:
-        raise SettingsError(f"{hp.symbols} no longer begins with the symbols of {url}. Add new ones at its end.")
+        remedy = "Add new ones at its end."
+        if encoder.symbols[-1] == listed[-1] == " ":  # A file that leaves the space out gets it last.
+            remedy = f"Their last is the space: put a line <space> after {encoder.symbols[-2]!r}, and new ones below."
+        raise SettingsError(f"{hp.symbols} no longer begins with the symbols of {url}. {remedy}")
     return dataclasses.replace(encoder, symbols=listed)
 
 
