@@ -3,7 +3,7 @@ import pytest
 
 from tfaudio_input.batch.mixing import add_up
 from tfaudio_input.batch.quantization import one_hot
-from tfaudio_input.padding import length_mask, pad, stack_bytes
+from tfaudio_input.padding import fitted_rows, length_mask, pad
 
 
 @pytest.mark.parametrize("shape", [(5, 7), (5, 300, 80), (5, 0, 3)])
@@ -17,13 +17,18 @@ def test_only_the_steps_past_each_length_are_padded(shape, dtype, value):
     np.testing.assert_array_equal(batch, expected)
 
 
-def test_bytes_are_cut_or_padded_to_their_row():
-    values = [np.arange(1, 1 + count, dtype=np.int16).tobytes() for count in (0, 2, 5)]
-    assert stack_bytes(values, [3], np.dtype(np.int16)).tolist() == [[0, 0, 0], [1, 2, 0], [1, 2, 3]]
+@pytest.mark.parametrize("size", [0, 1, 3, 4, 6])
+@pytest.mark.parametrize("width", [0, 4])
+def test_rows_of_a_table_are_cut_or_padded(width, size):
+    table, rows = np.arange(1, 1 + 3 * width, dtype=np.int16).reshape(3, width), np.array([2, 0, 2, 1])
+    fitted = fitted_rows(table.view(np.uint8), rows, [size], table.dtype)
+    np.testing.assert_array_equal(fitted, np.pad(table, [(0, 0), (0, size)])[rows, :size], strict=True)
+    assert not np.shares_memory(fitted, table)
 
 
 def test_length_mask():
     assert length_mask(np.array([0, 2, 3]), 3).tolist() == [[0, 0, 0], [1, 1, 0], [1, 1, 1]]
+    assert length_mask(np.array([0, 0]), 0).shape == (2, 0)
     assert length_mask(np.array([1]), 3, inside=0, outside=1).tolist() == [[0, 1, 1]]
 
 

@@ -11,6 +11,7 @@ from tests.helpers import assert_same_batch, take, tts_examples, tts_hp
 from tfaudio_input import TFAudioError, TFDataSet, write_records
 from tfaudio_input.batch import kept_values
 from tfaudio_input.batch.kept_values import KeptValues
+from tfaudio_input.records.ranges import RangeReader
 
 HP = tts_hp(valid_fraction=0, batch_size=4, outputs_per_step=3, length_rounding="trim")
 
@@ -51,6 +52,7 @@ def test_batches_are_the_same_with_little_room(examples, tmp_path, monkeypatch, 
 def test_a_second_pass_reads_only_the_spectrograms(examples, tmp_path, monkeypatch):
     data, sizes, preadv = TFDataSet(HP, tmp_path / "records", fields=["mel_targets", "embedding"]), [], os.preadv
     list(data.batches("all"))
+    monkeypatch.setattr(RangeReader, "is_from_memory", lambda _: False)  # So that Python makes the calls.
     monkeypatch.setattr(os, "preadv", lambda *arguments: sizes.append(preadv(*arguments)) or sizes[-1])
     list(data.batches("all"))
     assert sum(sizes) == sum(example["mel_targets"].nbytes for example in examples)
@@ -70,6 +72,7 @@ def test_room_is_shared_and_a_pickle_holds_no_values(monkeypatch):
     kept = KeptValues()
     sizes = {"large": 5000, "first": 4000, "second": 4000, "tiny": 4}
     assert [key for key, size in sizes.items() if kept.admits(key, np.full(4, size))] == ["first", "tiny"]
-    kept.keep("first", [1, 2], [b"a" * 4000, b""])
-    assert (kept.get("first", [2]), kept.get("first", [2, 3])) == ([b""], None)
+    kept.keep("first", np.array([1, 2]), np.array([[5, 6], [7, 0]], np.int32))
+    assert kept.numbers("first", np.array([2, 1]), [3], np.dtype("int32")).tolist() == [[7, 0, 0], [5, 6, 0]]
+    assert kept.numbers("first", np.array([2, 3]), [3], np.dtype("int32")) is None
     assert len(pickle.dumps(kept)) < 1000

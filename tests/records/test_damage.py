@@ -155,6 +155,7 @@ def test_reads_that_come_back_short_are_completed(folder, crops, monkeypatch):
         return preadv(descriptor, [*buffers[:last], buffers[last][: rng.integers(1, 300)]], offset)
 
     monkeypatch.setattr(os, "preadv", short_preadv)
+    monkeypatch.setattr("tfaudio_input.records.ranges.RangeReader.is_from_memory", lambda _: False)
     monkeypatch.setattr("tfaudio_input.records.reader.MAX_LOADED_SUMS_BYTES", 0)
     for got, expected in zip(Records(folder), records, strict=True):
         assert_same_record(got, expected)

@@ -58,7 +58,7 @@ class Bundles:
             if dtype is None:
                 result.append(np.concatenate(parts, axis=None, dtype=object))
             else:  # Unlike NumPy, a bytearray keeps the GIL while it joins.
-                result.append(np.frombuffer(bytearray().join(parts), dtype))
+                result.append(np.frombuffer(bytearray().join(parts), dtype))  # type: ignore[arg-type]
         return [*result, np.array(sizes + shapes, np.int64)]
 
     def parted(self, tensors: Sequence[tf.Tensor]) -> list[tf.Tensor]:
