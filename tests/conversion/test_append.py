@@ -17,6 +17,7 @@ from tfaudio_input import (
     EmotionDataSet,
     HParams,
     Records,
+    SettingsError,
     TFAudioError,
     TFDataSet,
     add_fields,
