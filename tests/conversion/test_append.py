@@ -29,7 +29,7 @@ from tfaudio_input import (
 )
 from tfaudio_input.conversion import known_utterances
 from tfaudio_input.conversion.audio_extractor import AudioExtractor
-from tfaudio_input.records import reader
+from tfaudio_input.records import reader, stretch_reader
 from tfaudio_input.records.store import Store
 
 FIXTURES = Path(__file__).parents[1] / "fixtures"
@@ -333,7 +333,7 @@ def test_onto_folders_with_every_kind_of_field(tmp_path, version):
 
 
 def test_open_records_go_on(corpus, records, monkeypatch):
-    monkeypatch.setattr(reader, "MAX_LOADED_SUMS_BYTES", 0)
+    monkeypatch.setattr(stretch_reader, "MAX_LOADED_SUMS_BYTES", 0)
     expected = list(Records(records))
     early, pickled, cropping = Records(records), pickle.dumps(Records(records)), reader.Reader(Store(records))
 

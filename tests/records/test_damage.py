@@ -139,7 +139,7 @@ def crops(tmp_path):
 
 @pytest.mark.parametrize("loaded_sums", [0, 1 << 26])
 def test_crops_of_records_that_changed(crops, tmp_path, monkeypatch, loaded_sums):
-    monkeypatch.setattr("tfaudio_input.records.reader.MAX_LOADED_SUMS_BYTES", loaded_sums)
+    monkeypatch.setattr("tfaudio_input.records.stretch_reader.MAX_LOADED_SUMS_BYTES", loaded_sums)
     next(crops.batches())
     CHANGES["add_fields"](tmp_path / "waves")
     with pytest.raises(TFAudioError, match=CHANGED):
@@ -156,7 +156,7 @@ def test_reads_that_come_back_short_are_completed(folder, crops, monkeypatch):
 
     monkeypatch.setattr(os, "preadv", short_preadv)
     monkeypatch.setattr("tfaudio_input.records.ranges.RangeReader.is_from_memory", lambda _: False)
-    monkeypatch.setattr("tfaudio_input.records.reader.MAX_LOADED_SUMS_BYTES", 0)
+    monkeypatch.setattr("tfaudio_input.records.stretch_reader.MAX_LOADED_SUMS_BYTES", 0)
     for got, expected in zip(Records(folder), records, strict=True):
         assert_same_record(got, expected)
     for got, expected in zip(take(crops.batches(), 3), batches, strict=True):

@@ -14,7 +14,7 @@ import tensorflow as tf
 from tests.conversion.support import assert_same_record, flip, shards
 from tests.helpers import noise, tts_examples, tts_hp, write_tts
 from tfaudio_input import Records, TFAudioError, TFDataSet, parse_single_example, write_records
-from tfaudio_input.records import reader
+from tfaudio_input.records import reader, stretch_reader
 from tfaudio_input.records.schema import NUMERIC_DTYPES
 from tfaudio_input.records.store import Store
 
@@ -150,7 +150,7 @@ def test_folders_merge_classes_by_name(tmp_path):
 
 @pytest.mark.parametrize("loaded_bytes", [0, 1 << 26], ids=["sums on disk", "sums loaded"])
 def test_crops_verify_only_their_own_blocks(tmp_path, monkeypatch, loaded_bytes):
-    monkeypatch.setattr(reader, "MAX_LOADED_SUMS_BYTES", loaded_bytes)
+    monkeypatch.setattr(stretch_reader, "MAX_LOADED_SUMS_BYTES", loaded_bytes)
     rng = np.random.default_rng(0)
     waves = [noise(rng, length) for length in (30_000, 2048, 9000, 700)]
     for name, part in [("a", waves[:2]), ("b", waves[2:])]:

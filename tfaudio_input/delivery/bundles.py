@@ -38,7 +38,9 @@ class Bundles:
         self._single = sorted(set(range(len(slots))).difference(self._bundled))
         self._ranks = [len(slots[position].output.shape) for position in self._bundled]
         names = [slots[position].output.dtype for position in self._single]
-        self.dtypes = [tf.as_dtype(name) for name in [*names, *self._members, *["int64"] * bool(self._members)]]
+        if self._members:
+            names += [*self._members, "int64"]
+        self.dtypes = [tf.as_dtype(name) for name in names]
 
     def joined(self, arrays: Sequence[np.ndarray]) -> list[np.ndarray]:
         """Takes one array per slot."""

@@ -45,7 +45,7 @@ class CompiledReads:
         return run(*numbers.buffer_info(), *fields.buffer_info(), *self._index, self._descriptors)
 
     def read_blocks(self, blocks: np.ndarray, buffer: memoryview, first: int, stride: int) -> bool:
-        """The int64 [6, rows] of `Reader._blocks`. The wanted bytes of row i begin at `first` + i × `stride`."""
+        """The int64 [6, rows] of `StretchReader._blocks`. The wanted bytes of row i begin at `first` + i × `stride`."""
         if not (run := _block_loop()):
             return False
         target = address_of(buffer), buffer.nbytes, first, stride
@@ -64,11 +64,17 @@ def _field_loop() -> Callable[..., bool] | None:
         return None
     program = Program(num_arguments=8)
     rows, num_rows, fields, fields_end, records, shards, offsets, descriptors = program.arguments
-    for number in program.range(0, num_rows):
+
+    def descriptor_of(row: Value) -> Value:
+        return program.array(descriptors, INT32)[program.array(shards, INT32)[row].to_int64()]
+
+    for number in program.range(0, num_rows):  # First, so that no work is lost.
         row = program.array(rows, INT)[number]
         program.require((row > -1) & (row < records))
-        descriptor = program.array(descriptors, INT32)[program.array(shards, INT32)[row].to_int64()]
-        offset = program.array(offsets, INT)[row]
+        program.require(descriptor_of(row) > -1)
+    for number in program.range(0, num_rows):
+        row = program.array(rows, INT)[number]
+        descriptor, offset = descriptor_of(row), program.array(offsets, INT)[row]
         for field in program.range(0, fields_end, 4):
             places, buffer, capacity, stride = (program.array(fields, INT)[field + n] for n in range(4))
             start, size = (program.array(places, INT32)[4 * row + n].to_int64() for n in range(2))
