@@ -146,3 +146,24 @@ def test_a_users_map_with_autotune_gets_every_core_while_all_our_reads_block(mon
     stream = Stream(fetch, {"x": Output("float32", (1, 1))}, None, lambda named: named["x"], Policy(2, 1))
     dataset = as_dataset(stream).map(lambda batch: tf.numpy_function(meet, [batch], tf.float32), tf.data.AUTOTUNE)
     assert numbers(dataset, 2 * cores) == list(range(2 * cores))
+
+
+@pytest.mark.parametrize("per_call", [1, 4])
+@pytest.mark.parametrize("failing", [{0}, {5}, {3, 4}, {9}, set(range(10))])
+def test_an_error_takes_the_place_of_its_own_batch_only(per_call, failing):
+    def fetch(number):
+        if number in failing:
+            raise ValueError(f"batch {number} is damaged")
+        return [np.full((1, 1), number, np.float32), np.array([b"text"], object)]
+
+    outputs = {"x": Output("float32", (1, None)), "text": Output("string", (1,))}
+    dataset = as_dataset(Stream(fetch, outputs, 10, lambda named: named["x"], Policy(2, per_call)))
+    iterator = iter(dataset)
+    for number in range(10):
+        if number in failing:
+            with pytest.raises(tf.errors.OpError, match=f"batch {number} is damaged"):
+                next(iterator)
+        else:
+            assert numbers(iterator, 1) == [number]
+    assert next(iterator, None) is None
+    assert numbers(dataset.ignore_errors()) == [number for number in range(10) if number not in failing]

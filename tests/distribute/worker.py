@@ -68,6 +68,10 @@ def under_mirrored(jobs):
         layers = [keras.layers.GlobalMaxPooling1D(), keras.layers.Dense(4, "softmax", kernel_initializer="zeros")]
         model = keras.Sequential([keras.Input((None, 4)), *layers])
         model.compile(keras.optimizers.SGD(0.0), "sparse_categorical_crossentropy")
+    # Distributing a finite pass has left the strategy able to share out a plain dataset.
+    shared = next(iter(strategy.experimental_distribute_dataset(jobs["emotion"].train())))
+    uids = np.concatenate(strategy.experimental_local_results(shared["uid"]))
+    assert uids.tolist() == next(jobs["emotion"].batches())["uid"].tolist()
     weighted = jobs["emotion"].distribute(strategy, sample_weight="class_weights")
     history = model.fit(weighted, steps_per_epoch=3, shuffle=False, verbose=0).history
     return results | {"class-weighted loss": history["loss"][0]}

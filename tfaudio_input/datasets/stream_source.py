@@ -10,6 +10,7 @@ import numpy as np
 
 from tfaudio_input.datasets import streams
 from tfaudio_input.datasets.job import Job
+from tfaudio_input.datasets.output_checks import check_batch
 from tfaudio_input.datasets.own_fields import OwnFields
 from tfaudio_input.datasets.state import Start, first_step
 from tfaudio_input.datasets.views import DictView, FinitePass, Keys, StepTargets, TupleView
@@ -99,15 +100,20 @@ class StreamSource(Job):
         ends_short = is_finite and not self._has_fillers(split, world_size)
 
         def open_fetch() -> Fetch:
-            assembler = self.open_assembler()
+            assembler, is_checked = self.open_assembler(), False
 
             def fetch(number: int) -> list[np.ndarray]:
+                nonlocal is_checked
                 step, turn = divmod(number, len(ranks))
                 plan = schedule.plan((first + step) % schedule.steps if is_finite else first + step)
                 plan = plan.without_fillers() if ends_short else plan.for_rank(ranks[turn], world_size)
                 first_row = ranks[turn] * len(plan.rows)
                 place = None if is_finite else Place(self.hp.seed, first + step, first_row, schedule.group_size)
-                return view.values(self.assemble(plan, view.keys, assembler.for_batch(plan, place)), plan)
+                batch = self.assemble(plan, view.keys, assembler.for_batch(plan, place))
+                if not is_checked:  # One batch shows a new job's mistakes, and the rest needn't pay.
+                    check_batch(type(self).__name__, batch, view.keys, self.outputs(split), len(plan.rows))
+                    is_checked = True
+                return view.values(batch, plan)
 
             return fetch
 

@@ -47,7 +47,12 @@ def distributed(
         options = tf.distribute.InputOptions(
             experimental_replication_mode=tf.distribute.InputReplicationMode.PER_REPLICA
         )
-        return strategy.distribute_datasets_from_function(for_worker, options)
+        # The strategy would keep this mode for good, and then fail to distribute any dataset that calls Python.
+        before = dict(vars(strategy.extended))
+        try:
+            return strategy.distribute_datasets_from_function(for_worker, options)
+        finally:
+            vars(strategy.extended).update(before)
 
     def uncounted_if_shared(context: tf.distribute.InputContext) -> tf.data.Dataset:
         is_shared = context.num_replicas_in_sync > context.num_input_pipelines

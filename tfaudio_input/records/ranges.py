@@ -1,6 +1,7 @@
 """Reads many byte ranges of a store's files straight into the caller's buffers."""
 
 import contextlib
+import errno
 import os
 import resource
 import time
@@ -77,7 +78,8 @@ class RangeReader:
                 yield request
         except OSError as error:
             storage, name = self._files[file]
-            raise RecordsError(f"Can't read {storage.path(name)}: {error.strerror}. Run `tfaudio verify`.") from (
+            remedy = "Raise the limit with `ulimit -n`." if error.errno == errno.EMFILE else "Run `tfaudio verify`."
+            raise RecordsError(f"Can't read {storage.path(name)}: {error.strerror}. {remedy}") from (
                 error if isinstance(error, FileNotFoundError) else None
             )
 
