@@ -1,6 +1,5 @@
 """`StreamSource`: from a job's plans to the numbered batches behind each view."""
 
-import dataclasses
 from collections.abc import Sequence
 from concurrent.futures import Executor
 from functools import partial
@@ -85,14 +84,14 @@ class StreamSource(Job):
         schedule, first = self.schedule(split), first_step(start, self.state)
         real_share = schedule.real_share if self._has_fillers(split, world_size) else 1.0
         view = self.tuples(split, keys, real_share) if keys else DictView(self.outputs(split), split != "train")
-        stream = self._stream(split, view, first, ranks, world_size)
-        if count is not None:
-            stream = dataclasses.replace(stream, count=count)
+        stream = self._stream(split, view, first, ranks, world_size, count)
         if executor is None:
             return stream
         return on_executor(stream, executor, self, partial(_fetch_of, (split, keys, first, ranks, world_size)))
 
-    def _stream(self, split: str, view: DictView, first: int, ranks: Sequence[int], world_size: int) -> Stream:
+    def _stream(
+        self, split: str, view: DictView, first: int, ranks: Sequence[int], world_size: int, count: int | None
+    ) -> Stream:
         """Its batches take turns among `ranks`, step by step. Past a finite pass's end, `fetch` starts it again."""
         schedule = self.schedule(split)
         schedule.check_ranks(ranks[-1], world_size, self.hp.batch_multiple)
@@ -118,11 +117,12 @@ class StreamSource(Job):
             return fetch
 
         rows = None if ends_short else schedule.batch_size and schedule.batch_size // world_size
-        count = max(schedule.steps - first, 0) * len(ranks) if is_finite else None
+        if is_finite:
+            count = max(schedule.steps - first, 0) * len(ranks)
         outputs = {key: Output(dtype, (rows, *shape)) for key, (dtype, shape) in view.outputs.items()}
         computes = bool(self.transforms) or self.fields.computes_any()
         load = streams.load_of(self.store, schedule, view, world_size, computes=computes)
-        return Stream(Fetcher(open_fetch), outputs, count, view.arrange, policy_for(load, self.hp.read_threads))
+        return Stream(Fetcher(open_fetch), outputs, count, view.arrange, policy_for(load, self.hp.read_threads, count))
 
 
 def _fetch_of(arguments: tuple[Any, ...], data: StreamSource) -> Fetch:

@@ -12,6 +12,7 @@ REMOTE_THREADS = 4
 MIN_ROW_BYTES_FOR_THREADS = 1 << 16
 MIN_ROW_SECONDS_FOR_THREADS = 1e-4
 BYTES_PER_CALL, MAX_BATCHES_PER_CALL = 1 << 25, 8
+MIN_BATCHES_TO_SHARE_CALLS = 200  # That takes a larger graph, which each pass must first set up.
 MAX_SMALL_KEY_BYTES = 1 << 17  # In one batch. Up to this, one more copy costs less than handing the array over alone.
 MAX_BATCHES_AHEAD = 16  # With those being handed out, they must fit into a stream's pool of buffers.
 
@@ -38,7 +39,8 @@ class Policy(NamedTuple):
     small_keys: frozenset[str] = frozenset()  # They reach TensorFlow in bundles.
 
 
-def policy_for(load: Load, read_threads: int | None) -> Policy:
+def policy_for(load: Load, read_threads: int | None, count: int | None = None) -> Policy:
+    """`count` is the number of batches in a pass, or None if it is endless."""
     threads = 1
     if load.computes:
         threads = computing_threads()
@@ -48,7 +50,7 @@ def policy_for(load: Load, read_threads: int | None) -> Policy:
         threads = max(threads, REMOTE_THREADS)
     threads = read_threads or threads
     small_keys = frozenset(key for key, size in load.key_bytes.items() if size <= MAX_SMALL_KEY_BYTES)
-    if load.is_remote or load.computes:
+    if load.is_remote or load.computes or (count is not None and count < MIN_BATCHES_TO_SHARE_CALLS):
         return Policy(threads, batches_per_call=1, small_keys=small_keys)
     # A call into Python costs TensorFlow more than copying a small batch costs us, so one call fetches several.
     per_call = min(BYTES_PER_CALL // max(load.batch_bytes, 1), MAX_BATCHES_PER_CALL, MAX_BATCHES_AHEAD // threads)
