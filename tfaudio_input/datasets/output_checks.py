@@ -1,6 +1,6 @@
 """Checks that a job's batches are what it declares."""
 
-from collections.abc import Collection, Mapping
+from collections.abc import Mapping
 
 import numpy as np
 
@@ -9,11 +9,10 @@ from tfaudio_input.delivery.stream import Output
 from tfaudio_input.errors import SettingsError
 
 
-def check_batch(job: str, batch: Batch, keys: Collection[str], outputs: Mapping[str, Output], rows: int) -> None:
-    """Raises unless each of `keys` is an array of `rows` rows, with the dtype and the shape in `outputs`."""
-    for key in keys:
-        dtype, shape = outputs[key].dtype, (rows, *outputs[key].shape)
-        given = batch.get(key)
+def check_batch(job: str, batch: Batch, outputs: Mapping[str, Output], rows: int) -> None:
+    """Raises unless each key of `outputs` is an array of `rows` rows, with the dtype and the shape given there."""
+    for key, (dtype, row_shape) in outputs.items():
+        given, shape = batch.get(key), (rows, *row_shape)
         if not isinstance(given, np.ndarray):
             problem = f"gave no {key!r}" if given is None else f"gave {key!r} as a {type(given).__name__}"
         elif not (_has_dtype(given, dtype) and _has_shape(given, shape)):

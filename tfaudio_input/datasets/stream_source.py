@@ -97,6 +97,7 @@ class StreamSource(Job):
         schedule.check_ranks(ranks[-1], world_size, self.hp.batch_multiple)
         is_finite = split != "train"
         ends_short = is_finite and not self._has_fillers(split, world_size)
+        declared = {key: output for key, output in self.outputs(split).items() if key in view.keys}
 
         def open_fetch() -> Fetch:
             assembler, is_checked = self.open_assembler(), False
@@ -110,7 +111,7 @@ class StreamSource(Job):
                 place = None if is_finite else Place(self.hp.seed, first + step, first_row, schedule.group_size)
                 batch = self.assemble(plan, view.keys, assembler.for_batch(plan, place))
                 if not is_checked:  # One batch shows a new job's mistakes, and the rest needn't pay.
-                    check_batch(type(self).__name__, batch, view.keys, self.outputs(split), len(plan.rows))
+                    check_batch(type(self).__name__, batch, declared, len(plan.rows))
                     is_checked = True
                 return view.values(batch, plan)
 
