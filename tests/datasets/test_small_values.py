@@ -11,6 +11,7 @@ from tests.helpers import assert_same_batch, take, tts_examples, tts_hp
 from tfaudio_input import TFAudioError, TFDataSet, write_records
 from tfaudio_input.batch import kept_values
 from tfaudio_input.batch.kept_values import KeptValues
+from tfaudio_input.delivery.packing import key_of
 from tfaudio_input.records.ranges import RangeReader
 
 HP = tts_hp(valid_fraction=0, batch_size=4, outputs_per_step=3, length_rounding="trim")
@@ -56,6 +57,13 @@ def test_a_second_pass_reads_only_the_spectrograms(examples, tmp_path, monkeypat
     monkeypatch.setattr(os, "preadv", lambda *arguments: sizes.append(preadv(*arguments)) or sizes[-1])
     list(data.batches("all"))
     assert sum(sizes) == sum(example["mel_targets"].nbytes for example in examples)
+
+
+def test_workers_know_a_dataset_again_after_it_has_kept_values(examples, tmp_path):
+    data = TFDataSet(HP, tmp_path / "records")
+    before = key_of(data)
+    take(data.batches(), 2)
+    assert key_of(data) == before
 
 
 def test_a_damaged_value_is_never_kept(examples, tmp_path):

@@ -65,8 +65,8 @@ def test_open_files_are_read_without_python(reader, written, monkeypatch):
 def test_libraries_that_hide_their_functions_give_the_same(reader, written, monkeypatch):
     assert compiled_reads._c_function("xxhash._xxhash", "absent") is None
     assert compiled_reads._c_function("xxhash.absent", "XXH3_64bits") is None
-    monkeypatch.setattr(compiled_reads, "_field_loop", lambda: None)
-    monkeypatch.setattr(compiled_reads, "_block_loop", lambda: None)
+    monkeypatch.setattr(reader._compiled_reads, "_field_loop", None)
+    monkeypatch.setattr(reader._compiled_reads, "_block_loop", None)
     check_random_batches(reader, written)
 
 

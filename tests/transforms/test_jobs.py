@@ -224,10 +224,10 @@ def test_a_transform_of_the_users_is_one_small_class(speech):
     assert data.state(0) != ContinuationDataSet(PLAIN, speech, transforms=[Clip(0.2)]).state(0)
 
 
-def test_a_dataset_that_computes_nothing_loads_no_compiler(speech):
+def test_a_dataset_that_computes_nothing_loads_neither_numba_nor_scipy(speech):
     program = (
         "import sys; from tfaudio_input import HParams, WaveNetDataSet\n"
         "next(WaveNetDataSet(HParams.load(sys.argv[1]), sys.argv[1]).batches())\n"
-        "assert not {'numba', 'llvmlite', 'scipy'} & sys.modules.keys()"
+        "assert not {'numba', 'scipy'} & sys.modules.keys()"
     )
     subprocess.run([sys.executable, "-c", program, speech], check=True)

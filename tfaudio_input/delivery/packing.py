@@ -11,6 +11,7 @@ from typing import Any
 
 import cloudpickle
 
+from tfaudio_input.batch.kept_values import KeptValues
 from tfaudio_input.errors import ChangedRecordsError, RecordsError, SettingsError
 from tfaudio_input.records.folder import Folder
 from tfaudio_input.records.manifest import Manifest
@@ -67,6 +68,8 @@ class _PicklerWithoutCaches(_Pickler):
         self._dataset = dataset
 
     def reducer_override(self, value: Any) -> Any:
+        if isinstance(value, KeptValues):  # It admits fields as they are first read.
+            return KeptValues, ()
         return _without_cached_properties(value) if value is self._dataset else super().reducer_override(value)
 
 

@@ -27,6 +27,7 @@ class CompiledReads:
 
     def __init__(self, store: Store, descriptors: np.ndarray) -> None:
         self._store = store
+        self._field_loop, self._block_loop = _field_loop(), _block_loop()
         self._columns: list[np.ndarray] = []  # They must live as long as their addresses are used.
         self._places: dict[str, int] = {}
         self._descriptors = self._held(descriptors, np.int32)
@@ -34,7 +35,7 @@ class CompiledReads:
 
     def read_fields(self, rows: np.ndarray, targets: Mapping[str, tuple[memoryview, int]]) -> bool:
         """Whole fields, as in `Reader.read_into`."""
-        if not (run := _field_loop()):
+        if not self._field_loop:
             return False
         fields = array("q")
         for name, (buffer, stride) in targets.items():
@@ -42,14 +43,14 @@ class CompiledReads:
                 self._places[name] = self._held(self._store.column(PLACE_PREFIX + name), np.uint32)
             fields.extend((self._places[name], address_of(buffer), buffer.nbytes, stride))
         numbers = array("q", rows.astype(np.int64, copy=False).tobytes())
-        return run(*numbers.buffer_info(), *fields.buffer_info(), *self._index, self._descriptors)
+        return self._field_loop(*numbers.buffer_info(), *fields.buffer_info(), *self._index, self._descriptors)
 
     def read_blocks(self, blocks: np.ndarray, buffer: memoryview, first: int, stride: int) -> bool:
         """The int64 [6, rows] of `StretchReader._blocks`. The wanted bytes of row i begin at `first` + i × `stride`."""
-        if not (run := _block_loop()):
+        if not self._block_loop:
             return False
         target = address_of(buffer), buffer.nbytes, first, stride
-        return run(address_of(blocks), blocks.shape[1], *target, self._descriptors)
+        return self._block_loop(address_of(blocks), blocks.shape[1], *target, self._descriptors)
 
     def _held(self, column: np.ndarray, dtype: type) -> int:
         column = np.ascontiguousarray(column, dtype)

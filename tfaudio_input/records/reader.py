@@ -38,8 +38,8 @@ class Reader(StretchReader):
         A target that is a function gets each value that isn't empty, while it is still in the processor's cache.
         """
         buffers = {name: target for name, target in targets.items() if isinstance(target, tuple)}
-        is_plain_copy = len(buffers) == len(targets) and self._ranges.is_from_memory()
-        if not targets or (is_plain_copy and self._compiled_reads.read_fields(rows, buffers)):
+        compiled = self._compiled_if_suitable() if len(buffers) == len(targets) else None
+        if not targets or (compiled and compiled.read_fields(rows, buffers)):
             return
         fields: list[_FieldRead] = []
         for name, target in targets.items():

@@ -64,8 +64,8 @@ class StretchReader:
         stride = _slot_bytes(size)
         scratch = self._scratch(len(rows) * stride, name)
         blocks = self._blocks(name, rows, starts * step_bytes, size)
-        is_from_memory = self._ranges.is_from_memory()
-        if not (is_from_memory and self._compiled_reads.read_blocks(blocks, scratch, BLOCK_BYTES, stride)):
+        compiled = self._compiled_if_suitable()
+        if not (compiled and compiled.read_blocks(blocks, scratch, BLOCK_BYTES, stride)):
             self._read_blocks(rows, _requests_at(range(BLOCK_BYTES, len(rows) * stride, stride), scratch, blocks))
         table = np.ndarray((len(rows), stride), np.uint8, scratch)[:, BLOCK_BYTES : BLOCK_BYTES + size]
         return table.view(field.stored_dtype).reshape(len(rows), length, *step_shape)
@@ -151,6 +151,10 @@ class StretchReader:
             file, offset = places[number]
             requests.append((file, offset + 4 * first, [sums.view(np.uint8).data], None))
         self._read_whole(requests)
+
+    def _compiled_if_suitable(self) -> "CompiledReads | None":
+        compiled = self._compiled_reads  # With the first batch. Later, a fork could catch a thread that is compiling.
+        return compiled if self._ranges.is_from_memory() else None
 
     @cached_property
     def _compiled_reads(self) -> "CompiledReads":
