@@ -11,7 +11,7 @@ REMOTE_THREADS = 4
 # Small rows that are only copied are mostly Python's work, and threads would only fight over the GIL.
 MIN_ROW_BYTES_FOR_THREADS = 1 << 16
 MIN_ROW_SECONDS_FOR_THREADS = 1e-4
-BYTES_PER_CALL, MAX_BATCHES_PER_CALL = 1 << 25, 8
+BYTES_PER_CALL, MAX_BATCHES_PER_CALL = 1 << 23, 8  # More bytes gain a little speed, and take much more memory.
 MIN_BATCHES_TO_SHARE_CALLS = 200  # That takes a larger graph, which each pass must first set up.
 MAX_SMALL_KEY_BYTES = 1 << 17  # In one batch. Up to this, one more copy costs less than handing the array over alone.
 MAX_BATCHES_AHEAD = 16  # With those being handed out, they must fit into a stream's pool of buffers.
