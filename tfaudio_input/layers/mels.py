@@ -107,6 +107,11 @@ def at_unit_scale(samples: Tensor, lengths: Tensor) -> Tensor:
     A Keras model casts its inputs before any layer sees their dtype. So the values tell: they are all whole numbers,
     and some lie beyond ±1, as those of no valid row of floats do.
     """
+    # Floats are spared the passes that tell.
+    return ops.cond(ops.any(ops.abs(samples) > 1), lambda: _integer_rows_scaled(samples, lengths), lambda: samples)
+
+
+def _integer_rows_scaled(samples: Tensor, lengths: Tensor) -> Tensor:
     sizes = ops.abs(zero_padded(ops.pad(samples, [(0, 0), (0, 1)]), lengths[:, None]))  # It may be empty.
     peaks = ops.max(sizes, axis=1, keepdims=True)
     are_whole = ops.max(sizes - ops.floor(sizes), axis=1, keepdims=True) == 0
